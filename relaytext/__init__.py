@@ -1,0 +1,67 @@
+"""Read and write the text form of Relay, Apache TVM's graph IR, without TVM.
+
+>>> import relaytext
+>>> relaytext.print(relaytext.parse("fn(%x){%x+1}")).splitlines()
+['fn (%x) {', '  add(%x, 1)', '}']
+"""
+
+import typing
+from importlib import import_module
+
+__version__ = "0.1.0"
+
+# A name's module is imported on first use, which keeps `import relaytext` and the pytest plugin cheap.
+_NAMES = {
+    "errors": "ParseError RelayTextError",
+    "target": (
+        "CompilationConfig Target TargetKind VirtualDevice register_target_kind register_uma_target "
+        "targets_by_device_type"
+    ),
+    "ir": (
+        "Any Attrs Call Clause Constant Constructor Expr FloatImm FuncType Function GlobalTypeVar "
+        "GlobalVar If IntImm Let Match MetaRef Module Op Opaque OpaqueExpr OpaqueType Pattern "
+        "PatternConstructor PatternTuple PatternVar PatternWildcard PrimFunc RefCreate RefRead RefType "
+        "RefWrite Span Tensor TensorType Tuple TupleGetItem TupleType Type TypeCall TypeData TypeVar Var "
+        "bound_vars const device_copy free_vars on_device rewrite structural_equal structural_hash walk"
+    ),
+    "syntax.reader": "parse parse_expr",
+    "syntax.writer": "print",
+    "syntax.files": "load save",
+    "syntax.json": "from_tvm load_json save_json to_tvm",
+    "syntax.logs": "read_log",
+    "analysis": "check check_devices functions_by_target placement vm_param_devices",
+    "transform": "Bind ExprBinder lambda_lift plan_devices substitute_bound_vars",
+    "report.diff": "assert_structural_equal diff",
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+
+if typing.TYPE_CHECKING:
+    from relaytext.analysis import *  # noqa: F403
+    from relaytext.errors import ParseError as ParseError
+    from relaytext.errors import RelayTextError as RelayTextError
+    from relaytext.ir import *  # noqa: F403
+    from relaytext.report.diff import assert_structural_equal as assert_structural_equal
+    from relaytext.report.diff import diff as diff
+    from relaytext.syntax.files import load as load
+    from relaytext.syntax.files import save as save
+    from relaytext.syntax.json import from_tvm as from_tvm
+    from relaytext.syntax.json import load_json as load_json
+    from relaytext.syntax.json import save_json as save_json
+    from relaytext.syntax.json import to_tvm as to_tvm
+    from relaytext.syntax.logs import read_log as read_log
+    from relaytext.syntax.reader import parse as parse
+    from relaytext.syntax.reader import parse_expr as parse_expr
+    from relaytext.syntax.writer import print as print
+    from relaytext.target import *  # noqa: F403
+    from relaytext.transform import *  # noqa: F403
+else:
+    __all__ = sorted(_HOMES.keys() - {"print"})  # `from relaytext import *` must not hide the builtin
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'relaytext' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"relaytext.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return sorted(_HOMES)

@@ -1,0 +1,73 @@
+"""The ``relaytext`` command. Each subcommand is a module with ``configure(parser)`` and ``run(args)``."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from relaytext import __version__
+from relaytext.errors import RelayTextError
+
+FINE, FOUND, FAILED = 0, 1, 2
+INTERRUPTED = 130
+
+COMMANDS = {
+    "fmt": "print files in TVM's layout, check that they are, or rewrite them",
+    "check": "report mistakes in programs and in their devices",
+    "diff": "report what differs between two programs",
+    "devices": "show what runs on each device, and the copies between them",
+    "plan": "give every value a device and insert the copies",
+    "graph": "draw a program",
+    "log": "list, show and compare the dumps in a pass log",
+    "convert": "convert between Relay text and TVM's JSON",
+    "reduce": "cut a program down to the least that still makes a command fail",
+    "target": "print a target in full",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. The status is 0 for fine, 1 for differences or problems, 2 for could not run."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    args = _parse_arguments(sys.argv[1:] if argv is None else argv)
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:
+        # The reader has all it wants. Python flushes again on exit, so give it somewhere to write.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FINE
+    except (RelayTextError, OSError) as error:
+        return complain(error)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def complain(error: RelayTextError | OSError) -> int:
+    """Report an error on standard error, and give the status that goes with it."""
+    named = isinstance(error, OSError) and error.filename is not None
+    print(f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error, file=sys.stderr)
+    return FAILED
+
+
+def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="relaytext",
+        description="Read, check, compare and rewrite Relay programs.",
+        epilog="Exit status: 0 fine, 1 differences or problems found, 2 could not run.",
+    )
+    parser.add_argument("--version", action="version", version=f"relaytext {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary)
+        if name in argv[:1]:  # only the command that runs is imported
+            command = import_module(f"relaytext.cli.{name}")
+            command.configure(subparser)
+            subparser.set_defaults(run=command.run)
+    return parser.parse_args(argv)
