@@ -6,7 +6,7 @@ from typing import Any
 
 from relaytext.errors import RelayTextError
 from relaytext.target import exact, reader, values
-from relaytext.target.kind import FIELDS, Config, TargetKind
+from relaytext.target.kind import FIELDS, Config, TargetKind, kind_named
 from relaytext.target.quoting import quote, split
 from relaytext.target.target import Target
 
@@ -28,7 +28,7 @@ def text(target: Target) -> str:
     import json
 
     # With ASCII escapes, two lone surrogates in a row would come back as one character.
-    return json.dumps(_json_config(target), ensure_ascii=False)
+    return json.dumps(_json_config(target), ensure_ascii=False, sort_keys=True)
 
 
 def _own_config(target: Target) -> Config:
@@ -62,7 +62,7 @@ def _json_config(target: Target) -> Any:
 
 
 def _option_string(target: Target) -> str | None:
-    kind = target.kind
+    kind = kind_named(target._name)
     options = sorted(target._attrs.items())
     if not target._regular:
         if (config := _faithful_config(target)) is None:
@@ -77,22 +77,21 @@ def _option_string(target: Target) -> str | None:
         options.append(("tag", target._tag))
     if target._host is not None:
         options.append(("host", target._host))
-    words = [kind.name]
+    line = kind.name
     for name, value in options:
-        if type(value) is int:
-            words.append(f"-{name}={value}")
-        elif not value and value in ("", ()) and terse and kind.defaults.get(name) == value:
-            continue
-        elif (spelling := _spell(kind, name, value)) is not None:
-            words.append(f"-{name}={spelling}")
-        else:
-            return None
-    return " ".join(words)
+        if type(value) is int or (type(value) is str and value.isidentifier()):
+            line += f" -{name}={value}"
+        elif value or not (terse and value in ("", ()) and kind.defaults.get(name) == value):
+            spelling = _spell_list(kind, name, value) if type(value) is tuple else _spell(value)
+            if spelling is None:
+                return None
+            line += f" -{name}={spelling}"
+    return line
 
 
-def _spell(kind: TargetKind, name: str, value: Any) -> str | None:
-    """The value as TVM writes it if that reads back, else in a way that does, else None."""
-    if isinstance(value, str):
+def _spell(value: Any) -> str | None:
+    """The value as an option string writes it, or None if it cannot."""
+    if type(value) is str:
         return (quote(value, " ") or "''") if value == value.strip(" ") else None
     if isinstance(value, (int, float)):
         return repr(+value)  # a bool is 0 or 1
@@ -100,18 +99,21 @@ def _spell(kind: TargetKind, name: str, value: Any) -> str | None:
         # Each level of quoting doubles the backslashes, so only one target goes inside another.
         flat = value._host is None and (inner := str(value))[0] != "{" and "\\" not in inner
         return quote(inner, " ") if flat else None
-    if not isinstance(value, tuple) or (value and not isinstance(value[0], (str, int, float))):
-        return None
-    if not value:
+    return None
+
+
+def _spell_list(kind: TargetKind, name: str, items: tuple[Any, ...]) -> str | None:
+    """The list as TVM writes it if that reads back, else in a way that does, else None."""
+    if not items:
         return ","
-    if not isinstance(value[0], str):
-        return ",".join([repr(+item) for item in value])
-    bare = ",".join(value)
-    if not (" " in bare or "'" in bare or "\\" in bare or "" in value) and bare.count(",") < len(value):
+    if type(items[0]) is not str:
+        return ",".join([repr(+item) for item in items]) if isinstance(items[0], (int, float)) else None
+    bare = ",".join(items)
+    if not (" " in bare or "'" in bare or "\\" in bare or "" in items) and bare.count(",") < len(items):
         return bare
-    as_tvm = bare if name == "keys" else ",".join([quote(quote(item, " "), ",") for item in value])
-    quoted_twice = quote(",".join([quote(item, ",") for item in value]), " ")
-    return next((each for each in (as_tvm, quoted_twice) if _decodes_to(each, kind, name, value)), None)
+    as_tvm = bare if name == "keys" else ",".join([quote(quote(item, " "), ",") for item in items])
+    quoted_twice = quote(",".join([quote(item, ",") for item in items]), " ")
+    return next((each for each in (as_tvm, quoted_twice) if _decodes_to(each, kind, name, items)), None)
 
 
 def _decodes_to(spelling: str, kind: TargetKind, name: str, value: tuple[str, ...]) -> bool:

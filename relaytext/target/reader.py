@@ -56,9 +56,17 @@ def _from_options(text: str, depth: int) -> Target:
             raise RelayValueError(f"option {name} of {kind.name} is given twice")
         config[name] = decode(options[name], value, kind, name, depth)
     target = _build(kind, config, depth)
-    # A short string with no targets inside cannot reach a limit.
-    flat = kind.is_builtin and "host" not in config and "devices" not in config
-    return target if flat and len(text) < values.MAX_VALUES // 2 else values.within_limits(target)
+    if len(text) < values.MAX_VALUES // 2 and _is_shallow(kind, target):
+        return target  # far from any limit
+    return values.within_limits(target)
+
+
+def _is_shallow(kind: TargetKind, target: Target) -> bool:
+    """Whether there is nothing inside but scalars, lists of them and one host of that sort."""
+    if not (kind.is_builtin and target._regular) or "devices" in target._attrs:
+        return False
+    host = target._host
+    return host is None or (host._host is None and _is_shallow(host.kind, host))
 
 
 def decode(expected: Any, text: str, kind: TargetKind, name: str, depth: int) -> Any:
