@@ -27,7 +27,7 @@ _NAMES = {
     "syntax.reader": "parse parse_expr",
     "syntax.writer": "print",
     "syntax.files": "load save",
-    "syntax.json": "from_tvm load_json save_json to_tvm",
+    "syntax.jsonform": "from_tvm load_json save_json to_tvm",
     "syntax.logs": "read_log",
     "analysis": "check check_devices functions_by_target placement vm_param_devices",
     "transform": "Bind ExprBinder lambda_lift plan_devices substitute_bound_vars",
@@ -44,10 +44,10 @@ if typing.TYPE_CHECKING:
     from relaytext.report.diff import diff as diff
     from relaytext.syntax.files import load as load
     from relaytext.syntax.files import save as save
-    from relaytext.syntax.json import from_tvm as from_tvm
-    from relaytext.syntax.json import load_json as load_json
-    from relaytext.syntax.json import save_json as save_json
-    from relaytext.syntax.json import to_tvm as to_tvm
+    from relaytext.syntax.jsonform import from_tvm as from_tvm
+    from relaytext.syntax.jsonform import load_json as load_json
+    from relaytext.syntax.jsonform import save_json as save_json
+    from relaytext.syntax.jsonform import to_tvm as to_tvm
     from relaytext.syntax.logs import read_log as read_log
     from relaytext.syntax.reader import parse as parse
     from relaytext.syntax.reader import parse_expr as parse_expr

@@ -1,0 +1,240 @@
+"""TVM's JSON node graph as it stands, and the values that stay in it because relaytext has no class for them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from hashlib import sha256
+from typing import Any
+
+from relaytext.errors import RelayValueError, clip
+from relaytext.ir.ops import PLAIN_TYPES, records
+from relaytext.ir.order import post_order
+from relaytext.ir.tensor import Tensor
+
+# In the JSON every field is a string, so only the type tells a number from the index of a node. These are
+# the types we know, beside the attribute records, and their numbers. Any other field of theirs is an index.
+_FAMILIES = ("tir.", "runtime.")
+_TYPES = {
+    *("IRModule", "SourceMap", "Source", "DictAttrs", "Target", "Executor", "Runtime", "Range", "GlobalVar"),
+    *("FuncType", "TupleType", "TypeCall", "PrimType", "PointerType", "SequentialSpan"),
+    *(
+        f"relay.{name}"
+        for name in ("Var", "Id", "Call", "Function", "Let", "If", "Tuple", "Clause", "TypeData")
+    ),
+    *(f"relay.{name}" for name in ("RefCreate", "RefRead", "RefWrite", "RefType", "TensorType")),
+    *(f"relay.Pattern{name}" for name in ("Wildcard", "Var", "Constructor", "Tuple")),
+}
+_POSITION = ("line", "column", "end_line", "end_column")
+_NUMBERS = {
+    **dict.fromkeys(("IntImm", "FloatImm"), ("value",)),
+    **dict.fromkeys(("TypeVar", "GlobalTypeVar", "IncompleteType", "tir.For"), ("kind",)),
+    **dict.fromkeys(("Span", "SequentialSpan"), _POSITION),
+    "VirtualDevice": ("device_type_int", "virtual_device_id"),
+    "TypeRelation": ("num_inputs",),
+    "relay.Constant": ("data",),
+    "relay.Constructor": ("tag",),
+    "relay.Match": ("complete",),
+    "relay.TupleGetItem": ("index",),
+    "tir.Buffer": ("data_alignment", "offset_factor", "buffer_type"),
+    "tir.IterVar": ("iter_type",),
+    "tir.Reduce": ("value_index",),
+}
+_NOT_COMPARED = frozenset({"span", "_checked_type_"})
+
+
+class GraphError(RelayValueError):
+    """A fault in the node at ``index``."""
+
+    def __init__(self, message: str, index: int | None = None) -> None:
+        super().__init__(message)
+        self.index = index
+
+
+def _as_index(value: str) -> int | None:
+    return int(value) if len(value) < 19 and value.isascii() and value.isdigit() else None
+
+
+class NodeGraph:
+    """A checked graph: every index is in range, there is no cycle, and every tensor is whole."""
+
+    def __init__(self, document: Any) -> None:
+        if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
+            raise GraphError('this is not a TVM node graph: it has no list of "nodes"')
+        about = document.get("attrs")
+        self.version = str(about.get("tvm_version", ""))[:100] if isinstance(about, dict) else ""
+        self.nodes: list[dict[str, Any]] = document["nodes"]
+        self.root: int = self._checked_index(document.get("root"), None)
+        encoded = document.get("b64ndarrays", [])
+        if not isinstance(encoded, list) or not all(isinstance(text, str) for text in encoded):
+            raise GraphError('"b64ndarrays" must be a list of strings')
+        self.tensors = [Tensor.decode(text) for text in encoded]
+        #: For each node, the fields that name another node.
+        self.links: list[dict[str, int]] = []
+        #: For the nodes that have any, the fields that name a tensor.
+        self.tensor_links: dict[int, dict[str, int]] = {}
+        #: For a node of a type we do not know, the numbers that may or may not name a node.
+        self.doubts: dict[int, list[int]] = {}
+        self._numbers: dict[tuple[str, ...], tuple[str, ...] | None] = {}
+        strangers = [index for index, node in enumerate(self.nodes) if not self._link(index, node)]
+        unclaimed = self._link_strangers(strangers) if strangers else []
+        self._check_order(unclaimed, strangers)
+        self._fingerprints: dict[int, str] = {}
+
+    def children(self, index: int) -> list[int]:
+        data: list[int] = self.nodes[index].get("data", [])
+        links = self.links[index]
+        return [*data, *links.values()] if links else data
+
+    def _checked_index(self, value: Any, holder: int | None) -> int:
+        if type(value) is not int or not 0 <= value < len(self.nodes):
+            raise GraphError(
+                f"node index {clip(str(value))} is out of range for {len(self.nodes)} nodes", holder
+            )
+        return value
+
+    def _link(self, index: int, node: Any) -> bool:
+        """Check a node and note its links. False if its type is not known."""
+        links: dict[str, int] = {}
+        self.links.append(links)
+        if not isinstance(node, dict) or not isinstance(node.get("type_key"), str):
+            raise GraphError('this node has no "type_key"', index)
+        for member, value in node.items():
+            if not isinstance(
+                value, dict if member == "attrs" else list if member in ("data", "keys") else str
+            ):
+                raise GraphError(f'"{clip(member)}" has the wrong kind of value', index)
+        if "attrs" not in node:
+            data, keys = node.get("data", ()), node.get("keys")
+            for item in data:
+                self._checked_index(item, index)
+            if keys and (len(keys) != len(data) or not all(isinstance(key, str) for key in keys)):
+                raise GraphError("this map does not have one string key for each value", index)
+            return True
+        if "data" in node or "keys" in node:
+            raise GraphError("this node has both fields and items", index)
+        fields = node["attrs"]
+        shape = (node["type_key"], *fields)
+        if shape not in self._numbers:
+            self._numbers[shape] = _numbers_of(node["type_key"], fields)
+        numbers = self._numbers[shape]
+        for name, value in fields.items():
+            if not isinstance(value, str):
+                raise GraphError(f'the field "{clip(name)}" must be a string', index)
+            if value != "0" and numbers is not None and name not in numbers and (link := _as_index(value)):
+                links[name] = self._checked_index(link, index)
+        if node["type_key"] == "relay.Constant":
+            tensor = _as_index(fields.get("data", ""))
+            if tensor is None or tensor >= len(self.tensors):
+                raise GraphError(f"its tensor index is out of range for {len(self.tensors)} tensors", index)
+            self.tensor_links[index] = {"data": tensor}
+        return numbers is not None
+
+    def _link_strangers(self, strangers: list[int]) -> list[int]:
+        """Work out the links of unknown types, and return the nodes that nothing links to.
+
+        TVM writes only what is reachable, parents first. So a node or tensor that no known field names
+        belongs to the nearest stranger before it that has its number.
+        """
+        orphans = set(range(len(self.nodes))) - {0, self.root}
+        orphans.difference_update(*map(self.children, range(len(self.nodes))))
+        spare = set(range(len(self.tensors))) - {links["data"] for links in self.tensor_links.values()}
+        for index in reversed(strangers):
+            numbers = {name: _as_index(value) for name, value in self.nodes[index]["attrs"].items()}
+            counts = Counter(numbers.values())
+            for name, number in numbers.items():
+                if number is None or name in _NOT_COMPARED:
+                    if number and number < len(self.nodes):
+                        self.links[index][name] = number
+                elif number in orphans and number > index and counts[number] == 1:
+                    self.links[index][name] = number
+                    orphans.remove(number)
+                elif number in spare and (name == "data" or len(numbers) == 1):
+                    self.tensor_links.setdefault(index, {})[name] = number
+                elif 0 < number < len(self.nodes):
+                    self.doubts.setdefault(index, []).append(number)
+        return sorted(orphans)
+
+    def _check_order(self, unclaimed: list[int], strangers: list[int]) -> None:
+        children = list(map(self.children, range(len(self.nodes))))
+        order = post_order([*unclaimed, self.root, *range(len(self.nodes))], children.__getitem__)
+        rank = dict(zip(order, range(len(order)), strict=True))
+        for index, below in enumerate(children):
+            for child in below:
+                if rank[child] >= rank[index]:
+                    raise GraphError(f"this node is part of a cycle through node {child}", index)
+        for index in strangers:
+            # A link to an ancestor would be a cycle, and one to a later node would have come first.
+            doubts = [
+                n for n in self.doubts.pop(index, []) if rank[n] < rank[index] and self.nodes[n]["type_key"]
+            ]
+            if doubts:
+                self.doubts[index] = doubts
+
+    def fingerprint(self, root: int) -> str:
+        """A digest of what a node holds, whatever the numbering. Spans and inferred types do not count."""
+        done = self._fingerprints
+        for index in post_order([root], self.children, done):
+            node = self.nodes[index]
+            fields = {k: v for k, v in node.get("attrs", {}).items() if k not in _NOT_COMPARED}
+            fields |= {k: done[v] for k, v in self.links[index].items() if k not in _NOT_COMPARED}
+            fields |= {k: self.tensors[v].fingerprint for k, v in self.tensor_links.get(index, {}).items()}
+            items: list[Any] = [done[item] for item in node.get("data", ())]
+            if node["type_key"] == "Map":
+                pairs = (node["keys"], items) if node.get("keys") else (items[::2], items[1::2])
+                items = sorted(zip(*pairs, strict=False))
+            rest = sorted((k, v) for k, v in node.items() if k not in ("attrs", "data", "keys"))
+            done[index] = sha256(ascii((rest, sorted(fields.items()), items)).encode()).hexdigest()[:32]
+        return done[root]
+
+
+def _numbers_of(type_key: str, fields: dict[str, str]) -> tuple[str, ...] | None:
+    """The fields that are not links, or None if the type is not known."""
+    if type_key in _NUMBERS or type_key in _TYPES or type_key.startswith(_FAMILIES):
+        return _NUMBERS.get(type_key, ())
+    record = records().get(type_key)
+    if record is None or record.fields.keys() != fields.keys():  # another release's or a fork's record
+        return None
+    return tuple(name for name, field in record.fields.items() if field.type in PLAIN_TYPES)
+
+
+class Opaque:
+    """A node of TVM's that is kept as it is, such as a symbolic size. It compares by what it holds."""
+
+    __slots__ = ("graph", "index")
+
+    def __init__(self, graph: NodeGraph, index: int) -> None:
+        self.graph, self.index = graph, index
+
+    @property
+    def type_key(self) -> str:
+        key: str = self.graph.nodes[self.index]["type_key"]
+        return key
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.type_key}<{self.graph.fingerprint(self.index)}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Opaque) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def __repr__(self) -> str:
+        return f"<{self.type_key}>"
+
+
+@dataclass(frozen=True, slots=True)
+class MetaRef:
+    """``meta[type_key][index]`` in a text whose metadata was left out."""
+
+    type_key: str
+    index: int
+
+    @property
+    def fingerprint(self) -> str:
+        return str(self)
+
+    def __str__(self) -> str:
+        return f"meta[{self.type_key}][{self.index}]"

@@ -1,0 +1,72 @@
+"""TVM 0.19's operators: how many arguments each takes, and its attributes with their types and defaults."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+#: The types that TVM stores in a record itself. The others (``list``, ``String``, ``Integer``, ``device``
+#: and ``node``) are nodes of their own, and may be null.
+PLAIN_TYPES = frozenset({"int", "bool", "float", "str", "dtype"})
+
+
+class Field(NamedTuple):
+    type: str
+    required: bool
+    default: Any
+
+
+class Record(NamedTuple):
+    """A class of attributes, such as ``relay.attrs.Conv2DAttrs``. The fields are in TVM's order."""
+
+    type_key: str
+    fields: dict[str, Field]
+
+
+class Operator(NamedTuple):
+    """``declared`` is the record that TVM's parser builds; ``actual`` is the one its passes expect.
+
+    They differ for about twenty operators, whose attributes TVM can only read from the metadata.
+    """
+
+    num_inputs: int  # -1 for any number
+    declared: Record | None
+    actual: Record | None
+
+    @property
+    def fields(self) -> dict[str, Field]:
+        if self.declared is None or self.actual is None or self.declared is self.actual:
+            return self.actual.fields if self.actual else {}
+        return self.declared.fields | self.actual.fields
+
+    def record_for(self, keys: Iterable[str]) -> Record | None:
+        """The record that has all of ``keys``."""
+        wanted = set(keys)
+        return next((r for r in (self.actual, self.declared) if r and wanted <= r.fields.keys()), None)
+
+
+@cache
+def _table() -> Any:
+    return json.loads(Path(__file__).with_name("ops.json").read_bytes())
+
+
+@cache
+def records() -> dict[str, Record]:
+    def field(kind: str, *default: Any) -> Field:
+        return Field(kind, not default, default[0] if default else None)
+
+    return {
+        key: Record(key, {name: field(*rest) for name, *rest in fields})
+        for key, fields in _table()["records"].items()
+    }
+
+
+@cache
+def operators() -> dict[str, Operator]:
+    def operator(num_inputs: int, declared: str = "", actual: str = "") -> Operator:
+        return Operator(num_inputs, records().get(declared), records().get(actual or declared))
+
+    return {name: operator(*entry) for name, entry in _table()["operators"].items()}

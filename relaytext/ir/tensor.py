@@ -1,0 +1,151 @@
+"""The data of a constant."""
+
+from __future__ import annotations
+
+import binascii
+import math
+import struct
+from functools import cached_property
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any
+
+from relaytext.errors import RelayTypeError, RelayValueError
+from relaytext.ir.dtypes import CODES, Layout, dtype_of, layout, normal_dtype
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+_MAGIC = 0xDD5E40F096B4A13F
+_HEAD = struct.Struct("<QQiiIBBh")  # magic, zero, device type, device number, rank, code, bits, lanes
+_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+_MAX_RANK = 64
+_KINDS = {code: kind for kind, code in CODES.items()}
+#: The dtypes that Python and numpy know, with their letters in the ``struct`` module.
+FORMATS = {
+    **{"int8": "b", "int16": "h", "int32": "i", "int64": "q", "bool": "?"},
+    **{"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"},
+    **{"float16": "e", "float32": "f", "float64": "d"},
+}
+_INFINITIES = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F8 << 20, "float64": 0x7FF << 52}
+
+
+class Tensor:
+    """A dtype, a shape and little-endian bytes. One that was read stays base64 until it is asked for."""
+
+    def __init__(self, dtype: str, shape: tuple[int, ...], data: bytes) -> None:
+        self._describe(dtype, shape, len(data))
+        self.data = data
+
+    def _describe(self, dtype: str, shape: tuple[int, ...], size: int) -> None:
+        self.dtype, self.shape = normal_dtype(dtype), tuple(shape)
+        kind, bits, lanes = layout(dtype)
+        if kind not in CODES or len(shape) > _MAX_RANK or any(dim < 0 for dim in shape):
+            raise RelayValueError(f"a tensor cannot be {self.summary}")
+        needed = math.prod(shape) * -(-bits // 8)
+        if size not in (needed, needed * lanes):  # TVM leaves the lanes out of its count
+            raise RelayValueError(
+                f"a {self.summary} tensor takes {needed:,} bytes, but this one has {size:,}"
+            )
+
+    @classmethod
+    def of(cls, value: Any, dtype: str | None = None) -> Tensor:
+        """From a Python number (int32, float32 or bool by default) or anything that numpy makes an array of."""
+        if isinstance(value, (int, float)) and not hasattr(value, "shape"):
+            dtype = normal_dtype(dtype or dtype_of(value))
+            try:
+                return cls(dtype, (), struct.pack("<" + FORMATS[dtype], value))
+            except (struct.error, OverflowError, KeyError):
+                raise RelayValueError(f"{value} does not fit in {dtype}") from None
+        import numpy
+
+        array = numpy.asarray(value, dtype=dtype)
+        if array.dtype.name not in (*FORMATS, "bfloat16"):
+            raise RelayTypeError(f"a constant cannot hold {type(value).__name__} of dtype {array.dtype}")
+        little = array.astype(array.dtype.newbyteorder("<")) if array.dtype.byteorder == ">" else array
+        return cls(array.dtype.name, array.shape, little.tobytes())
+
+    @classmethod
+    def decode(cls, encoded: str) -> Tensor:
+        """From TVM's base64. The sizes are checked now, against the length of the text."""
+        rest = encoded.encode("ascii", "replace").translate(None, _BASE64)
+        if rest not in (b"", b"=", b"==") or not encoded.endswith(rest.decode()):
+            raise RelayValueError("a tensor is not valid base64")
+        whole = len(encoded) // 4 * 4
+        head = binascii.a2b_base64(encoded[: min(whole, 768)])  # enough for the highest rank
+        try:
+            magic, _, _, _, rank, code, bits, lanes = _HEAD.unpack_from(head)
+            *shape, size = struct.unpack_from(f"<{min(rank, _MAX_RANK + 1) + 1}q", head, _HEAD.size)
+        except struct.error:
+            raise RelayValueError("a tensor is cut short within its header") from None
+        if magic != _MAGIC or code not in _KINDS:
+            raise RelayValueError("a tensor does not start with a header that TVM writes")
+        present = whole // 4 * 3 - len(rest) - (_HEAD.size + 8 * len(shape) + 8)
+        if size != present or whole != len(encoded):
+            found = f"only {max(present, 0):,}" if present < size else "more"
+            raise RelayValueError(f"a tensor declares {size:,} bytes of data, but {found} are present")
+        self = cls.__new__(cls)
+        self._describe(str(Layout(_KINDS[code], bits, lanes)), tuple(shape), size)
+        self.encoded = encoded
+        return self
+
+    @cached_property
+    def data(self) -> bytes:
+        return binascii.a2b_base64(self.encoded)[_HEAD.size + 8 * len(self.shape) + 8 :]
+
+    @cached_property
+    def encoded(self) -> str:
+        kind, bits, lanes = layout(self.dtype)
+        head = _HEAD.pack(_MAGIC, 0, 1, 0, len(self.shape), CODES[kind], bits, lanes)
+        sizes = struct.pack(f"<{len(self.shape) + 1}q", *self.shape, len(self.data))
+        return binascii.b2a_base64(head + sizes + self.data, newline=False).decode()
+
+    @property
+    def summary(self) -> str:
+        return f"{self.dtype}[{', '.join(map(str, self.shape[: _MAX_RANK + 1]))}]"
+
+    def item(self) -> float:
+        """The value of a scalar, without numpy."""
+        value: float = struct.unpack("<" + FORMATS[self.dtype], self.data)[0]
+        return value
+
+    def numpy(self) -> NDArray[Any]:
+        """A read-only array. numpy has no bfloat16, so that comes as float32, which holds it exactly."""
+        import numpy
+
+        if self.dtype == "bfloat16":
+            return (numpy.frombuffer(self.data, "<u2").astype("u4") << 16).view("f4").reshape(self.shape)
+        if self.dtype not in FORMATS:
+            raise RelayValueError(f"numpy has no dtype {self.dtype}; the bytes are in .data")
+        try:
+            return numpy.frombuffer(self.data, numpy.dtype(self.dtype).newbyteorder("<")).reshape(self.shape)
+        except ValueError:
+            raise RelayValueError(f"numpy cannot hold a {self.summary} array") from None
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return f"{self.summary} {sha256(self._with_one_nan()).hexdigest()}"
+
+    def _with_one_nan(self) -> bytes:
+        """The data, with the same bits for every NaN."""
+        if self.dtype not in _INFINITIES:
+            return self.data
+        infinity, width = _INFINITIES[self.dtype], layout(self.dtype).bits // 8
+        top = infinity >> 8 * width - 8
+        if not self.data[width - 1 :: width].translate(None, bytes(b for b in range(256) if b & top != top)):
+            return self.data
+        words, sign = struct.Struct(f"<{len(self.data) // width}{'HIQ'[width // 4]}"), 1 << 8 * width - 1
+        return words.pack(
+            *(sign - 1 if word & ~sign > infinity else word for word in words.unpack(self.data))
+        )
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Tensor) or (self.dtype, self.shape) != (other.dtype, other.shape):
+            return False
+        form = "encoded" if "encoded" in vars(self) and "encoded" in vars(other) else "data"
+        return getattr(self, form) == getattr(other, form) or self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash((self.dtype, self.shape))
+
+    def __repr__(self) -> str:
+        return f"<Tensor {self.fingerprint}>"

@@ -1,0 +1,1 @@
+"""Reading and writing Relay text and TVM's JSON."""

@@ -1,0 +1,230 @@
+"""Devices spelled out, as ``print(mod)`` shows them."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from relaytext.errors import RelayTextError, RelayValueError, clip, near_miss
+from relaytext.ir.attrs import Verbatim
+from relaytext.syntax.building import Builder
+from relaytext.syntax.lexer import Fault, terminal
+from relaytext.syntax.literals import quote, unquote
+from relaytext.target import Target, VirtualDevice
+
+#: The brackets that the grammar's DEVICE token can follow: enough for a target with three hosts.
+_MAX_BRACKETS = 6
+_SPACED = {",": ", ", ":": ": "}
+_DEVICE_FIELDS = {"device_type": int, "virtual_device_id": int, "target": Target, "memory_scope": str}
+_TARGET_FIELDS = {"kind": str, "tag": str, "keys": tuple, "attrs": dict, "host": Target}
+_IN_WORDS = {int: "an integer", str: "a string", tuple: "a set of strings", dict: "a map", Target: "a target"}
+
+
+class Declared(NamedTuple):
+    """The spelling of a device that was given by its name in ``#[device name = ...]``."""
+
+    name: str
+    device: VirtualDevice
+
+
+class _Word(NamedTuple):
+    """A number whose base depends on where it stands."""
+
+    text: str
+    at: int
+
+    def number(self, base: int) -> int:
+        if not re.fullmatch("-?[0-9a-f]{1,20}" if base == 16 else "-?[0-9]{1,20}", self.text):
+            raise Fault(
+                f"expected {'a hexadecimal' if base == 16 else 'an'} integer, found {clip(self.text)}",
+                self.at,
+            )
+        value = int(self.text, base)
+        return value - 2**64 if base == 16 and 2**63 <= value < 2**64 else value
+
+    def real(self) -> float:
+        try:
+            return float(self.text if self.text.endswith("inf") else self.text.removesuffix("f"))
+        except ValueError:
+            raise Fault(f"expected a number, found {clip(self.text)}", self.at) from None
+
+
+class DeviceBuilder(Builder):
+    """Builds the rules under ``device``."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        # TVM prints a target's address in hexadecimal and forgets to switch back. Releases that box their
+        # integers print those in hexadecimal, and bare ones in decimal.
+        self._bare_base = 16 if re.search(r"Target\(\s*id=", text) and "runtime.Box" not in text else 10
+
+    def device(self, record: Any) -> VirtualDevice | Verbatim:
+        spelling = "".join(
+            _SPACED.get(token, token) for token in self.tokens if not token.startswith(("/", "#"))
+        )
+        return record.spelled(spelling) if isinstance(record, VirtualDevice) else Verbatim(spelling)
+
+    def record(self, at: int, fields: list[tuple[int | None, Any]] | None) -> Any:
+        name, fields = self.tokens[at], fields or []
+        only = fields[0][1] if len(fields) == 1 and fields[0][0] is None else None
+        if self.tokens[0] == "SEScope":
+            return None
+        if name == "VirtualDevice":
+            unconstrained = isinstance(only, _Word) and only.text == "?"
+            return VirtualDevice(**({} if unconstrained else self._named(at, fields, _DEVICE_FIELDS)))
+        if name == "Target":
+            parts = self._named(at, fields, _TARGET_FIELDS)
+            if "kind" not in parts:
+                raise Fault("this target has no kind", at)
+            return Target.verbatim(parts.pop("kind"), **parts)
+        if isinstance(only, _Word) and name == "runtime.BoxInt":
+            return only.number(16)
+        if isinstance(only, _Word) and name == "runtime.BoxFloat":
+            return only.real()
+        if isinstance(only, _Word) and name == "runtime.BoxBool" and only.text in ("true", "false"):
+            return only.text == "true"
+        raise Fault(f"cannot read {clip(name)}(...) in a device", at)
+
+    def _named(
+        self, at: int, fields: list[tuple[int | None, Any]], types: Mapping[str, type]
+    ) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key_at, value in fields:
+            if key_at is None:
+                raise Fault(
+                    f"each part of a {self.tokens[at]} needs its name, as in {next(iter(types))}=...", at
+                )
+            key = self.tokens[key_at]
+            if key == "id":
+                continue
+            if key not in types or key in found:
+                reason = "is given twice" if key in found else f"is no part of a {self.tokens[at]}"
+                raise Fault(f"{clip(key)} {reason}{near_miss(key, types.keys() - {key})}", key_at)
+            found[key] = self._typed(value, types[key], key_at)
+        return found
+
+    def _typed(self, value: Any, wanted: type, key_at: int) -> Any:
+        if wanted is int and isinstance(value, _Word):
+            return value.number(10)
+        if wanted is Target and isinstance(value, str):
+            try:
+                return Target(value)
+            except RelayTextError as error:
+                raise Fault(str(error), key_at + 2) from None
+        if wanted is tuple and value == {}:
+            return ()
+        if type(value) is not wanted or (isinstance(value, tuple) and not all(type(k) is str for k in value)):
+            raise Fault(f"{self.tokens[key_at]} must be {_IN_WORDS[wanted]}", key_at)
+        return value
+
+    def field(self, key: int | None, datum: Any) -> tuple[int | None, Any]:
+        return key, datum
+
+    def word(self, at: int) -> _Word:
+        return _Word(self.tokens[at], at)
+
+    def text(self, at: int) -> str:
+        token = self.tokens[at]
+        if len(token) < 2 or token[-1] != token[0]:
+            raise Fault("this string is never closed", at)
+        return token[1:-1] if token[0] == "'" else unquote(token)
+
+    def options(self, at: int) -> Target:
+        """A target within an attribute, which TVM prints as its option string."""
+        with contextlib.suppress(RelayTextError):
+            return Target(self.tokens[at])
+        kind, *options = self.tokens[at].strip().split(" -")
+        attrs = dict(option.partition("=")[::2] for option in options)
+        return Target.verbatim(kind, keys=tuple(filter(None, attrs.pop("keys", "").split(","))), attrs=attrs)
+
+    def cast(self, dtype: int, digits: int) -> int:
+        is_bool = self.tokens[dtype] == "bool"
+        return bool(self.word(digits).number(10)) if is_bool else self.word(digits).number(self._bare_base)
+
+    def _value(self, datum: Any) -> Any:
+        if isinstance(datum, _Word):
+            return datum.real() if "." in datum.text else datum.number(self._bare_base)
+        return datum
+
+    def array(self, items: list[Any] | None) -> tuple[Any, ...]:
+        return tuple(map(self._value, items or ()))
+
+    def member(self, key: Any, value: Any) -> tuple[Any, Any]:
+        return key, self._value(value)
+
+    def members(self, members: list[tuple[Any, Any]] | None) -> tuple[Any, ...] | dict[str, Any]:
+        if self.tokens[0] == "SEScope" or not members:
+            return {}
+        if all(value is None for _, value in members):
+            return tuple(key for key, _ in members)
+        if not all(isinstance(key, str) and value is not None for key, value in members):
+            raise RelayValueError("a map in a target takes 'name': value for each entry")
+        if len(found := dict(members)) < len(members):
+            raise RelayValueError("a map in a target has a name twice")
+        return found
+
+
+class TooDeep(Exception):
+    """A device whose targets nest too far to be spelled out."""
+
+
+def spell_out(device: VirtualDevice, *, canonical: bool = False) -> str:
+    """TVM's inline form. The canonical one has sorted attributes, and a target's string where that is exact."""
+    name = quote if canonical else _raw_string
+    parts = []
+    if device.device_type != -1:
+        parts.append(f"device_type={device.device_type}")
+    if device.virtual_device_id != -1:
+        parts.append(f"virtual_device_id={device.virtual_device_id}")
+    if device.target is not None:
+        exact = canonical and _has_exact_string(device.target)
+        parts.append(
+            f"target={quote(str(device.target).rstrip()) if exact else _datum(device.target, 2, canonical)}"
+        )
+    if device.memory_scope:
+        parts.append(f"memory_scope={name(device.memory_scope)}")
+    return f"VirtualDevice({', '.join(parts) or '?'})"
+
+
+def _has_exact_string(target: Target) -> bool:
+    """Whether any reader gets this target from its string: so no kind in it may be one that a user added."""
+    host: Target | None = target
+    while host is not None:
+        if not host.kind.is_builtin or "devices" in host.attrs:
+            return False
+        host = host.host
+    try:
+        return Target(str(target).rstrip()) == target
+    except RelayTextError:
+        return False
+
+
+def _raw_string(text: str) -> str:
+    match = terminal("RAW_STRING").match(f"'{text}',")
+    return f"'{text}'" if match and match.end() == len(text) + 2 and text.isprintable() else quote(text)
+
+
+def _datum(value: Any, brackets: int, canonical: bool) -> str:
+    if isinstance(value, str):
+        return quote(value)
+    if isinstance(value, (tuple, list)):
+        return f"[{', '.join(_datum(item, brackets, canonical) for item in value)}]"
+    if isinstance(value, Mapping):
+        items = sorted(value.items()) if canonical else value.items()
+        return f"{{{', '.join(f'{_raw_string(k)}: {_datum(v, brackets, canonical)}' for k, v in items)}}}"
+    if brackets > _MAX_BRACKETS:
+        raise TooDeep
+    if isinstance(value, bool):
+        return f"runtime.BoxBool({str(value).lower()})"
+    if isinstance(value, int):
+        return str(value) if canonical else f"runtime.BoxInt({value % 2**64:x})"
+    if isinstance(value, float):
+        return f"runtime.BoxFloat({value!r})"
+    parts = [f"kind={_raw_string(value.kind.name)}"]
+    parts += [f"tag={_raw_string(value.tag)}"] if value.tag else []
+    parts += [f"keys={{{', '.join(map(_raw_string, value.keys))}}}"] if value.keys else []
+    parts += [f"attrs={_datum(value.attrs, brackets + 1, canonical)}"] if value.attrs else []
+    parts += [f"host={_datum(value.host, brackets + 1, canonical)}"] if value.host else []
+    return f"Target({', '.join(parts)})"

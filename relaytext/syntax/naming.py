@@ -1,0 +1,114 @@
+"""The names that variables are printed under. One keeps its own unless that would read back as another."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from relaytext.ir import Expr, Var, walk
+from relaytext.syntax.literals import quote, with_sigil
+from relaytext.syntax.style import Style
+
+
+@dataclass
+class Precautions:
+    """What one print found to be ambiguous, so that the next can avoid it. Nearly always nothing."""
+
+    #: Names that only one variable in the whole file may have.
+    unique: set[str] = field(default_factory=set)
+    #: Projections such as ``%t.0`` that need brackets, because a variable has that name.
+    bracketed: set[str] = field(default_factory=set)
+
+
+class Names:
+    def __init__(self, style: Style, precautions: Precautions) -> None:
+        self._style, self._precautions = style, precautions
+        #: The name of each variable that has been given one, without its sigil.
+        self.given: dict[Var, str] = {}
+        #: The variables whose name was changed.
+        self.changed: list[tuple[Var, str]] = []
+        #: The names that a new variable must not hide.
+        self.taken: set[str] = set()
+        #: The names of variables that are used out of their scope, where only the name can tell which is meant.
+        self.delicate: set[str] = set()
+        self.projections: set[str] = set()
+        self._ever: set[str] = set()
+        self._twice: set[str] = set()
+        self._free: set[str] = set()
+        self._function: Expr | None = None
+        self._wanted: set[str] | None = None
+        self._counters: dict[str, int] = {}
+        self._in_function: list[str] = []
+        self._ambiguous: set[str] = set()
+
+    def start_function(self, function: Expr) -> None:
+        self._end_function()
+        self._function, self._wanted = function, None
+        self._counters.clear()
+        if not self._style.shares_across_functions:
+            self.given.clear()
+            self.taken.clear()
+
+    def _end_function(self) -> None:
+        if self.projections:
+            self._ambiguous |= self.projections.intersection([*self._in_function, *self._free])
+        self.projections.clear()
+        self._in_function.clear()
+
+    def give(self, var: Var, *, free: bool = False) -> str:
+        """A name for a variable that has none, with its sigil."""
+        name = self._style.variable_name(var.name_hint)
+        if (
+            name in self.taken
+            or (name in self._ever and name in self._precautions.unique)
+            or not var.name_hint
+        ):
+            name = self._numbered(name, nameless=not var.name_hint)
+        if name in self._ever:
+            self._twice.add(name)
+        if name != var.name_hint and var.name_hint:
+            self.changed.append((var, name))
+        if free:
+            self._free.add(name)
+        self.given[var] = name
+        self.taken.add(name)
+        self._ever.add(name)
+        self._in_function.append(name)
+        return self.spelled(name)
+
+    def spelled(self, name: str) -> str:
+        if name.isidentifier():
+            return "%" + name
+        # Used above its binder, a bare `%f.1` would be taken for a field of %f.
+        return (
+            "%" + quote(name) if name in self._precautions.unique and "." in name else with_sigil("%", name)
+        )
+
+    def _numbered(self, base: str, nameless: bool) -> str:
+        if self._wanted is None:
+            variables = walk(self._function) if self._function else ()
+            self._wanted = {node.name_hint for node in variables if isinstance(node, Var)}
+        number = self._counters.get(base, 0 if nameless else 1)
+        while (
+            (name := f"{base}{number or ''}") in self.taken
+            or name in self._wanted
+            or (name in self._ever and self._precautions.unique)
+        ):
+            number += 1
+        self._counters[base] = number + 1
+        return name
+
+    def needs_brackets(self, projection: str) -> bool:
+        self.projections.add(projection)
+        return projection in self._precautions.bracketed
+
+    def take_precautions(self) -> bool:
+        """Note what was ambiguous in this print. True if it must be done again."""
+        self._end_function()
+        known = self._precautions
+        unique = {
+            name for name in self.delicate if name in self._twice or name.rpartition(".")[0] in self._ever
+        }
+        again = not (unique <= known.unique and self._ambiguous <= known.bracketed)
+        known.unique |= unique
+        known.bracketed |= self._ambiguous
+        return again

@@ -1,0 +1,174 @@
+"""The JSON text of a node graph: reading it, adding nodes to a new one, and TVM's layout of it."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from relaytext.errors import ParseError, RelayValueError, Source
+from relaytext.ir import Opaque, Tensor
+from relaytext.ir.graph import GraphError, NodeGraph
+from relaytext.syntax.messages import CUT_SHORT
+
+TVM_VERSION = "0.19.0"
+NULL = '{"type_key":""}'
+
+# TVM's reader knows only the first five escapes, so other characters are written as they are. But a
+# surrogate cannot be stored in a file.
+_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
+_NEEDS_ESCAPE = re.compile('["\\\\\n\t\r\ud800-\udfff]')
+_STRING_OR_NO_BREAK_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|\xa0')
+
+
+def read_graph(source: Source, start: int = 0) -> NodeGraph:
+    """The graph whose JSON runs from ``start`` to the end of the text."""
+    text = source.text[start:]
+    if "\xa0" in text:
+        text = _STRING_OR_NO_BREAK_SPACE.sub(lambda match: match[1] or " ", text)
+    try:
+        document = json.loads(text, strict=False)
+    except json.JSONDecodeError as error:
+        ends_early = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
+        reason = (
+            f"{CUT_SHORT} within its JSON" if ends_early else f"this is not valid JSON: {error.msg.lower()}"
+        )
+        raise ParseError(reason, source, start + min(error.pos, len(text.rstrip()))) from None
+    except (RecursionError, ValueError):
+        raise ParseError("this JSON is nested too deep or has too long a number", source, start) from None
+    with located(source, start):
+        return NodeGraph(document)
+
+
+@contextmanager
+def located(source: Source, start: int) -> Iterator[None]:
+    """Turn a fault in a graph into an error that points at the node in the text."""
+    try:
+        yield
+    except RelayValueError as error:
+        index = error.index if isinstance(error, GraphError) else None
+        mark = '"type_key"' if index is not None else '"b64ndarrays"' if "tensor" in str(error) else r"\S"
+        found = next(islice(re.compile(mark).finditer(source.text, start), index or 0, None), None)
+        message = str(error) if index is None else f"node {index}: {error}"
+        raise ParseError(message, source, found.start() if found else start) from None
+
+
+def string(text: str) -> str:
+    def escape(match: re.Match[str]) -> str:
+        return _ESCAPES.get(match[0]) or f"\\u{ord(match[0]):04x}"
+
+    return f'"{_NEEDS_ESCAPE.sub(escape, text)}"'
+
+
+def compact(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join([f"{string(key)}:{compact(item)}" for key, item in value.items()]) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(compact, value))}]"
+    return string(value) if isinstance(value, str) else str(value)
+
+
+Pins = dict[int, Opaque]
+
+
+class GraphWriter:
+    """A graph under construction. Each node is kept as its JSON.
+
+    A node of an unknown type may hold a number that is or is not the index of another node. It stays right
+    either way if that node keeps its index, so such nodes are pinned.
+    """
+
+    def __init__(self, pins: Pins) -> None:
+        self.nodes = [NULL] * (max(pins, default=0) + 1)
+        self.tensors: dict[str, int] = {}
+        #: The pins that the copied nodes need. If they are more than were given, write the graph again.
+        self.pins = dict(pins)
+        #: Gives the index for a copied node that must be one with ours, such as a global.
+        self.unify: Callable[[Opaque], int | None] = lambda node: None
+        self._places = {(id(node.graph), index): index for index, node in pins.items()}
+        self._copied: set[tuple[int, int]] = set()
+
+    def add(self, node: str) -> int:
+        self.nodes.append(node)
+        return len(self.nodes) - 1
+
+    def tensor(self, tensor: Tensor) -> int:
+        return self.tensors.setdefault(tensor.encoded, len(self.tensors))
+
+    def copy(self, root: Opaque) -> int:
+        """Add a node as it stands, with all that it reaches. Parents come first, as in TVM's numbering."""
+        graph, places = root.graph, self._places
+        fresh, stack = [], [root.index]
+        while stack:
+            index = stack.pop()
+            if (key := (id(graph), index)) in self._copied:
+                continue
+            self._copied.add(key)
+            ours = self.unify(Opaque(graph, index)) if graph.nodes[index]["type_key"] else 0
+            if ours is not None and (ours == 0 or key not in places):
+                places[key] = ours
+                continue
+            if key not in places:
+                places[key] = self.add(NULL)
+            fresh.append(index)
+            stack += reversed(graph.children(index))
+            for doubt in graph.doubts.get(index, ()):
+                if self.pins.setdefault(doubt, Opaque(graph, doubt)).graph is not graph:
+                    raise RelayValueError(
+                        "nodes of unknown types from two different files cannot share one table"
+                    )
+                stack.append(doubt)
+        for index in fresh:
+            self.nodes[places[id(graph), index]] = compact(self._renumbered(graph, index))
+        return places[id(graph), root.index]
+
+    def _renumbered(self, graph: NodeGraph, index: int) -> dict[str, Any]:
+        node = dict(graph.nodes[index])
+        if "data" in node:
+            node["data"] = [self._places[id(graph), item] for item in node["data"]]
+        if "attrs" in node:
+            links = {k: str(self._places[id(graph), v]) for k, v in graph.links[index].items()}
+            tensors = {
+                k: str(self.tensor(graph.tensors[v])) for k, v in graph.tensor_links.get(index, {}).items()
+            }
+            node["attrs"] = node["attrs"] | links | tensors
+        return node
+
+
+def write_graph(fill: Callable[[GraphWriter], int]) -> tuple[GraphWriter, int]:
+    """Run ``fill``, which adds nodes and returns the root, until no more need pinning."""
+    pins: Pins = {}
+    while True:
+        writer = GraphWriter(pins)
+        root = fill(writer)
+        if len(writer.pins) == len(pins):
+            return writer, root
+        pins = writer.pins
+
+
+def in_tvm_layout(root: int, nodes: list[dict[str, Any]], tensors: list[str], attrs: Any) -> list[str]:
+    """The pieces of a graph's JSON, with TVM's line breaks and the spaces it leaves before them."""
+
+    def broken(brackets: str, items: list[str], indent: str) -> str:
+        return f"{brackets[0]}\n{indent}  " + f", \n{indent}  ".join(items) + f"\n{indent}{brackets[1]}"
+
+    def member(value: Any, indent: str) -> str:
+        if isinstance(value, dict):
+            items = [f"{string(key)}: {string(item)}" for key, item in value.items()]
+            return broken("{}", items, indent) if len(items) > 1 else f"{{{''.join(items)}}}"
+        if isinstance(value, str):
+            return string(value)
+        if len(value) <= 10 and not any(isinstance(item, str) for item in value):
+            return str(value)
+        return broken("[]", list(map(compact, value)), indent)
+
+    listed = [
+        broken("{}", [f"{string(k)}: {member(v, ' ' * 6)}" for k, v in n.items()], "    ") for n in nodes
+    ]
+    pieces = [f'{{\n  "root": {root}, \n  "nodes": {broken("[]", listed, "  ")}, \n  "b64ndarrays": [']
+    for number, tensor in enumerate(tensors):  # in pieces, so that the weights are copied only once
+        pieces += [', \n    "' if number else '\n    "', tensor, '"']
+    return [*pieces, "\n  " * bool(tensors), f'], \n  "attrs": {member(attrs, "  ")}\n}}']

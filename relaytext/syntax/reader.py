@@ -1,0 +1,157 @@
+"""From text to nodes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence, Set
+from functools import partial
+from typing import Any
+
+from relaytext.errors import ParseError, RelayTypeError, Source
+from relaytext.ir import Expr, Module, PrimFunc
+from relaytext.ir.document import Document
+from relaytext.ir.frozen import settle
+from relaytext.syntax.items import FileBuilder
+from relaytext.syntax.lexer import KIND, Fault, lexer_for, name_length
+from relaytext.syntax.literals import read_word
+from relaytext.syntax.metadata import Table
+from relaytext.syntax.nodegraph import located, read_graph
+from relaytext.syntax.remarks import RemarkCollector
+
+MetaTable = Mapping[str, Sequence[Any]]
+
+#: The start of a dump, which in a log may come after a prefix, a bracket or a banner.
+DUMP_START = re.compile(
+    r'#\[version\s*=\s*"|\bv0\.0\.[0-9]$|\bdef @|\bfn (?:\[[^\]\n]{0,200}\])?\((?:%|\) (?:->|\{)|\w+=)|\bfree_var %'
+    r"|\btype [\w.]+(?:\[[^\]\n]{0,200}\])? \{$|@[^\s@]{1,400} = primfn\(|#\[(?:device |attrs\()|^ *%0 = ",
+    re.MULTILINE,
+)
+_METADATA_MARKS = ("#[metadata]", "METADATA:")
+
+
+def parse(src: str, *, name: str | None = None, meta: MetaTable | None = None) -> Module:
+    """Read a module. A text that is one expression or ``fn`` becomes its ``@main``.
+
+    ``name`` is the file name for errors. ``meta`` gives values to ``meta[...]`` references, as in
+    ``{"VirtualDevice": [cpu, gpu], "relay.Constant": [array]}``.
+
+    >>> parse("def @main(%x: float32) { exp(%x) }")["main"].body.op
+    exp
+    """
+    return as_module(*read(src, name, meta))
+
+
+def parse_expr(src: str, *, name: str | None = None, meta: MetaTable | None = None) -> Expr:
+    """Read a text that is one expression or ``fn``."""
+    node, source = read(src, name, meta)
+    if isinstance(node, Module):
+        first = min((function.at for function in node.functions.values()), default=0)
+        raise ParseError(
+            "expected an expression, but this is a module; use parse", source, source.offset(first)
+        )
+    return node
+
+
+def as_module(node: Module | Expr, source: Document) -> Module:
+    return node if isinstance(node, Module) else Module.from_expr(node).replace(source=source)
+
+
+def read(
+    src: str, name: str | None, meta: MetaTable | None, first_line: int = 1
+) -> tuple[Module | Expr, Document]:
+    if not isinstance(src, str):
+        raise RelayTypeError(f"expected Relay text as a str, not {type(src).__name__}; use load for a file")
+    text = plain_text(src)
+    attempt = _Attempt(text, name, meta, first_line, frozenset())
+    try:
+        return attempt.run()
+    except Fault as fault:
+        error = attempt.error(fault)
+    # The lexer takes `%a-1` for one name, as TVM prints such names. If it is not one, cut it and try again.
+    if names := attempt.names_to_cut_at():
+        attempt = _Attempt(text, name, meta, first_line, names)
+        try:
+            return attempt.run()
+        except Fault as fault:
+            error = attempt.error(fault)
+    raise error
+
+
+def plain_text(text: str) -> str:
+    """Without a byte order mark, and with one kind of line end."""
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _token_offsets(names: Set[str], text: str) -> list[int]:
+    return lexer_for("file").offsets(text, names)
+
+
+class _Attempt:
+    def __init__(
+        self, text: str, name: str | None, meta: MetaTable | None, first_line: int, names: Set[str]
+    ) -> None:
+        self._tokens = tokens = lexer_for("file").split(text, names)
+        self._table = Table(None, meta)
+        if len(tokens) > 1 and tokens[-2].startswith(_METADATA_MARKS):
+            # The document keeps only the code, since the metadata may be a hundred megabytes.
+            mark = next(mark for mark in _METADATA_MARKS if tokens[-2].startswith(mark))
+            start = len(text) - len(tokens.pop(-2))
+            whole, text = Source(text, name, first_line), text[:start]
+            with located(whole, start + len(mark)):
+                self._table = Table(read_graph(whole, start + len(mark)), meta)
+        self._kinds = lexer_for("file").kinds(tokens)
+        self._source = Document(text, name, first_line, partial(_token_offsets, names))
+        self._remarks = RemarkCollector(self._source) if KIND["COMMENT"] in self._kinds.values() else None
+        self._builder = FileBuilder(self._source, self._table, self._remarks)
+
+    def run(self) -> tuple[Module | Expr, Document]:
+        tokens, kinds, source, builder = self._tokens, self._kinds, self._source, self._builder
+        if "type" in source.text:  # a data type can be named above its definition
+            pairs = zip(tokens, tokens[1:], strict=False)
+            builder.data_types = {read_word(b) for a, b in pairs if a == "type" and kinds[b] == KIND["NAME"]}
+        node: Module | Expr = builder.run("file", tokens, kinds)
+        source.unused = sorted([*source.unused, *((at, token) for token, at in builder.unused_temps.items())])
+        if isinstance(node, Expr) and node.source is None:
+            settle(node, "source", source)
+        has_tir = isinstance(node, Module) and any(isinstance(f, PrimFunc) for f in node.functions.values())
+        source.kept_table = self._table.kept(has_tir)
+        if has_tir and source.text.endswith("\n\n"):
+            source.trailer = "blank"
+        if self._remarks:
+            self._remarks.distribute(
+                tokens, [at for at, token in enumerate(tokens) if kinds[token] == KIND["COMMENT"]]
+            )
+        return node, source
+
+    def error(self, fault: Fault) -> ParseError:
+        offset = self._source.offset(fault.at) + fault.shift
+        hint = "\nThis looks like a log; `relaytext log` and read_log find the dumps in one."
+        return ParseError(fault.message + hint * self._is_log(fault, offset), self._source, offset)
+
+    def _is_log(self, fault: Fault, offset: int) -> bool:
+        """Whether the fault is in text between dumps, or is the start of a second one."""
+        text, before = self._source.text, self._tokens[: fault.at]
+        line_start = text.rfind("\n", 0, offset) + 1
+        if "defined twice" in fault.message:
+            return self._tokens[fault.at] == "@main"
+        if self._kinds[self._tokens[fault.at]] == KIND["HEADER"]:
+            return fault.message.startswith("expected")
+        opened = sum(token[:1] == "{" for token in before) - before.count("}")
+        in_item = re.match(
+            r"\s*(?:def|fn|type|extern|free_var|let|#\[|%)", text[line_start : line_start + 100]
+        )
+        mid_list = before.count("(") > before.count(")") and "def" in before
+        return opened <= 0 and not in_item and not mid_list and bool(DUMP_START.search(text))
+
+    def names_to_cut_at(self) -> frozenset[str]:
+        """The variables that the text declares, if some other token starts with one of them."""
+        tokens, local = self._tokens, KIND["LOCAL"]
+        found = {token for token, kind in self._kinds.items() if kind == local}
+        typed = {a for a, b in zip(tokens, tokens[1:], strict=False) if b == ":" and a in found}
+        bound = {key for key in self._builder.scopes.latest if ":" not in key}
+        plain = {
+            match[1] for token in found - typed if (match := re.fullmatch(r"(%\w+)(?::[A-Za-z]\w*)?", token))
+        }
+        names = frozenset(typed | bound | plain)
+        return names if any(name_length(token, names) < len(token) for token in found) else frozenset()

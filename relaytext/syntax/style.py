@@ -1,0 +1,321 @@
+"""How the small parts of a program are spelled: types, attributes, devices, constants and comments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import count
+from typing import Any
+
+from relaytext import ir
+from relaytext.ir import Attrs, Expr, MetaRef, Module, Opaque, Type
+from relaytext.ir.attrs import RECORD, Meta, Verbatim
+from relaytext.ir.document import Document
+from relaytext.ir.dtypes import DTYPE
+from relaytext.syntax.constructors import is_capitalised, is_signature
+from relaytext.syntax.devices import Declared, TooDeep, spell_out
+from relaytext.syntax.encode import type_key
+from relaytext.syntax.lexer import terminal
+from relaytext.syntax.literals import (
+    LITERAL_DTYPES, is_word, misspelt_dtype, number_text, quote, ticked, with_sigil, word,
+)  # fmt: skip
+from relaytext.syntax.metadata import CONSTANT, DEVICE, reference
+from relaytext.syntax.numbering import Numbering
+from relaytext.target import VirtualDevice
+
+_PLAIN_KEY = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
+_ODD_KEYS = re.compile(r"(?:inf|nan)f(?:16|32|64)?\..*|v0\.0\.[0-9]")
+_ENDS_A_SPAN = re.compile(r"^`|:-?[0-9]+:-?[0-9]+ \*/|/\* (?:ty|span)=")
+
+
+class Style:
+    """The default style: as the text was read, and otherwise as TVM prints. One object serves one print."""
+
+    #: Whether entries of the metadata, spans and inferred types are given back as they were read.
+    as_read = True
+    #: Whether a temp or a variable of one function may be used by a later one, as in TVM's own output.
+    shares_across_functions = True
+    restarts_temps = False
+    #: Whether each use of a constant is a constant of its own.
+    unshares_constants = False
+    #: Whether the text must do without the forms that TVM prints but cannot read.
+    for_tvm = False
+
+    def __init__(self, module: Module, source: Document | None, table: Numbering) -> None:
+        self.module, self.source, self.table = module, source, table
+        self.constructors = module.constructors
+        #: The text of each device that is declared at the top, by its name.
+        self.declarations: dict[str, str] = {}
+        self._declared: dict[tuple[str, VirtualDevice], str] = {}
+        # Spellings by the id of the value. The program keeps the values alive.
+        self._texts: dict[int, str] = {}
+        self._attrs: dict[tuple[int, str | None], str] = {}
+        self._comments: dict[int, str] = {}
+        self._span_names: dict[str, str] = {}
+        self._keep: list[VirtualDevice] = []  # a style may make devices of its own
+        self._parameters: set[str] = set()
+        if source and self.as_read:
+            for name, device in source.devices.items():
+                self.declare(name, device)
+
+    # Names
+
+    def variable_name(self, name: str) -> str:
+        return name or "v"
+
+    def global_name(self, name: str) -> str:
+        return with_sigil("@", name)
+
+    def word(self, name: str) -> str:
+        """The name of a data type."""
+        return word(name)
+
+    def constructor_name(self, node: ir.Constructor) -> str:
+        return self.word(node.name_hint)
+
+    def check_free(self, var: ir.Var) -> None:
+        """A style that cannot say everything refuses here, and in the next two methods."""
+
+    def check_local(self, var: ir.Var) -> None:
+        """For the variable of a let or a pattern."""
+
+    def check_rebound(self, var: ir.Var) -> None:
+        """For a variable that is bound twice or used outside its scope."""
+
+    def callee(self, node: ir.Op | ir.Constructor) -> str:
+        return word(repr(node))
+
+    def needs_no_brackets(self, node: ir.Op | ir.Constructor) -> bool:
+        """Whether the bare name is read as a call with no arguments."""
+        name, declared = repr(node), self.constructors.get(repr(node))
+        return is_word(name) and (not declared.inputs if declared else is_capitalised(name))
+
+    def uncalled(self, node: ir.Op | ir.Constructor) -> str:
+        name = repr(node)
+        inputs = getattr(self.constructors.get(name, node), "inputs", ())
+        if inputs and is_word(name) and is_signature(name, inputs, self.constructors):
+            return f"{name}({self.types(inputs)})"
+        return ticked(name) if self.needs_no_brackets(node) else word(name)
+
+    # Types
+
+    def types(self, types: Iterable[Type]) -> str:
+        return ", ".join(map(self.type, types))
+
+    def type(self, type_: Type) -> str:
+        if text := self._texts.get(id(type_)):
+            return text
+        if isinstance(type_, ir.TensorType):
+            text = self.tensor_type(type_)
+        elif isinstance(type_, ir.TupleType):
+            text = f"({self.types(type_.fields)}{',' * (len(type_.fields) == 1)})"
+        elif isinstance(type_, ir.FuncType):
+            text = f"fn {self.type_params(type_.type_params)}({self.types(type_.arg_types)}) -> {self.type(type_.ret_type)}"
+        elif isinstance(type_, ir.TypeCall):
+            text = f"{self.word(type_.func.name_hint)}[{self.types(type_.args)}]"
+        elif isinstance(type_, ir.RefType):
+            text = f"ref({self.type(type_.value)})"
+        elif isinstance(type_, ir.TypeVar):
+            text = self.type_var(type_.name_hint)
+        elif isinstance(type_, ir.GlobalTypeVar):
+            text = f"{self.word(type_.name_hint)}[]"
+        else:
+            text = self.value(type_.node)  # type: ignore[attr-defined]
+        self._texts[id(type_)] = text
+        return text
+
+    def tensor_type(self, type_: ir.TensorType) -> str:
+        if not type_.shape and type_.dtype and type_.dtype not in self.module.type_definitions:
+            return type_.dtype
+        dims = ", ".join([str(dim) if type(dim) is int else self.value(dim) for dim in type_.shape])
+        return f"Tensor[({dims}), {type_.dtype}]"
+
+    def type_params(self, params: Sequence[ir.TypeVar]) -> str:
+        self._parameters.update(param.name_hint for param in params)
+        return f"[{', '.join(self.type_var(param.name_hint) for param in params)}]" if params else ""
+
+    def type_var(self, name: str) -> str:
+        free = name not in self._parameters
+        means_more = free and (name in self.module.type_definitions or misspelt_dtype(name))
+        return ticked(name) if means_more or DTYPE.fullmatch(name) else word(name)
+
+    # Attributes
+
+    def call_attrs(self, attrs: Attrs, op_name: str | None) -> str:
+        key = id(attrs), op_name
+        if key not in self._attrs:
+            self._attrs[key] = (
+                self.value(attrs[RECORD]) if self._is_record(attrs) else self.spell_attrs(attrs, op_name)
+            )
+        return self._attrs[key]
+
+    def _is_record(self, attrs: Attrs) -> bool:
+        record = attrs.written.get(RECORD)
+        return len(attrs) == 1 and isinstance(record, (Opaque, MetaRef)) and record.type_key.endswith("Attrs")
+
+    def spell_attrs(self, attrs: Attrs, op_name: str | None) -> str:
+        if attrs.record and attrs.record.entry:
+            return self.table.refer(attrs.record.type_key, attrs.record.entry)
+        return self.pairs(attrs.written)
+
+    def function_attrs(self, attrs: Attrs) -> str:
+        if id(attrs) not in self._texts:
+            self._texts[id(attrs)] = self.pairs(attrs.written)
+        return self._texts[id(attrs)]
+
+    def pairs(self, items: Mapping[Any, Any], bare_keys: bool = True) -> str:
+        return ", ".join([f"{self.key(key, bare_keys)}={self.value(value)}" for key, value in items.items()])
+
+    def key(self, key: Any, bare: bool) -> str:
+        if not isinstance(key, str):
+            text = self.value(key)
+            return (
+                f"({text})"
+                if key is None or isinstance(key, (bool, tuple, Attrs)) and not isinstance(key, Meta)
+                else text
+            )
+        plain = _PLAIN_KEY.fullmatch(key) or terminal("ODD_KEY").fullmatch(f"{key}=")
+        return key if bare and plain and not _ODD_KEYS.fullmatch(key) else quote(key)
+
+    def value(self, value: Any) -> str:
+        if isinstance(value, Meta):
+            return self.meta(value)
+        if isinstance(value, str):
+            return self.string(value)
+        if isinstance(value, (int, float)):
+            return self.number(value)
+        if isinstance(value, tuple):
+            return f"[{', '.join(map(self.value, value))}]"
+        if isinstance(value, Attrs):
+            return self.mapping(value)
+        if isinstance(value, VirtualDevice):
+            return self.device(value)
+        if isinstance(value, Opaque):
+            return self.table.refer(value.type_key, value)
+        if isinstance(value, MetaRef):
+            return self.table.reserve(value)
+        if isinstance(value, ir.GlobalVar):
+            name = value.name_hint
+            return f"'{name}'" if name.isprintable() and "'" not in name else self.global_name(name)
+        if value is None or isinstance(value, (ir.Any, Verbatim)):
+            return "None" if value is None else value.fingerprint
+        if isinstance(value, ir.Constant) and isinstance(value.data, MetaRef):
+            return self.value(value.data)
+        return self.entry(type_key(value), value)
+
+    def entry(self, key: str, value: Any) -> str:
+        """A new entry of the metadata for a value."""
+        identity = id(value) if self.as_read else object()
+        return self.table.refer(key, lambda encoder: encoder.value(Meta(key, value)), identity)
+
+    def meta(self, value: Meta) -> str:
+        return (
+            self.table.refer(value.type_key, value.entry)
+            if value.entry
+            else self.entry(value.type_key, value.value)
+        )
+
+    def string(self, text: str) -> str:
+        return quote(text)
+
+    def number(self, number: float) -> str:
+        return number_text(number)
+
+    def mapping(self, attrs: Attrs) -> str:
+        return f"{{{self.pairs(attrs.written, attrs.bare_keys)}}}"
+
+    # Devices
+
+    def placed(self, var: ir.Var) -> str:
+        device = self.device(var.virtual_device)
+        return (
+            f" <virtual_device={device}>" if var.angled and self.as_read else f" {{virtual_device={device}}}"
+        )
+
+    def device(self, device: VirtualDevice) -> str:
+        if id(device) not in self._texts:
+            absent = device.absent_index
+            text = self.spell_device(device) if absent is None else self.value(MetaRef(DEVICE, absent))
+            if absent is not None and isinstance(device.spelling, Declared) and self.as_read:
+                text = self.declare(*device.spelling)
+            self._texts[id(device)] = text
+            self._keep.append(device)
+        return self._texts[id(device)]
+
+    def spell_device(self, device: VirtualDevice) -> str:
+        spelling = device.spelling
+        if isinstance(spelling, Declared):
+            return self.declare(*spelling)
+        if isinstance(spelling, Meta):
+            return self.table.refer(DEVICE, spelling.entry) if spelling.entry else self.device_entry(device)
+        return spelling or self.spelled_out(device)
+
+    def spelled_out(self, device: VirtualDevice) -> str:
+        try:
+            return spell_out(device, canonical=not self.as_read)
+        except TooDeep:
+            return self.device_entry(device)
+
+    def device_entry(self, device: VirtualDevice) -> str:
+        return self.table.refer(DEVICE, lambda encoder: encoder.device(device), device)
+
+    def declare(self, name: str, device: VirtualDevice) -> str:
+        """The name of a device, which gets a number if nodes from another text use it for another."""
+        if (name, device) not in self._declared:
+            text, taken = self.declared_as(device), self.declarations
+            free = (
+                name
+                if name not in taken
+                else next(n for i in count(len(taken)) if (n := f"{name}_{i}") not in taken)
+            )
+            self._declared[name, device], self.declarations[free] = free, text
+        return word(self._declared[name, device])
+
+    def declared_as(self, device: VirtualDevice) -> str:
+        return self.device(device)
+
+    # Constants and comments
+
+    def constant(self, node: ir.Constant) -> str:
+        data = node.data
+        if isinstance(data, MetaRef):
+            return self.value(data)
+        if node.entry and self.as_read:
+            return self.table.refer(CONSTANT, node.entry)
+        if data.shape or not self.is_literal(data):
+            return self.entry(CONSTANT, node)
+        if id(data) not in self._texts:
+            self._texts[id(data)] = self.scalar(data)
+        return self._texts[id(data)]
+
+    def is_literal(self, scalar: ir.Tensor) -> bool:
+        return scalar.dtype in LITERAL_DTYPES
+
+    def scalar(self, scalar: ir.Tensor) -> str:
+        return number_text(scalar.item(), scalar.dtype)
+
+    def primfn(self, function: ir.PrimFunc) -> str:
+        if not isinstance(function.node, str):
+            return self.value(function.node)
+        table = function.source.kept_table if function.source else {}
+        for ref in map(reference, terminal("META").findall(function.node)):
+            entries = table.get(ref.type_key, [])
+            self.table.reserve(ref, entries[ref.index] if ref.index < len(entries) else None)
+        return function.node
+
+    def comment(self, node: Expr) -> str:
+        checked, span = node.checked_type, node.span
+        if span is None:
+            if checked is None:
+                return ""
+            return self._comments.get(id(checked)) or self._comments.setdefault(
+                id(checked), f" /* ty={self.type(checked)} */"
+            )
+        name = self._span_names.get(span.source_name) or self._span_name(span.source_name)
+        return f" /* {f'ty={self.type(checked)} ' if checked else ''}span={name}:{span.line}:{span.column} */"
+
+    def _span_name(self, name: str) -> str:
+        self._span_names[name] = (
+            name if name.isprintable() and not _ENDS_A_SPAN.search(name) else ticked(name)
+        )
+        return self._span_names[name]
