@@ -154,6 +154,8 @@ class Constructor(Expr):
     #: What TVM's JSON says of it besides. Text says neither.
     belong_to: GlobalTypeVar | None = None
     tag: int | None = field(default=None, kw_only=True)
+    #: True if, as a value, it was written without the types of its fields.
+    bare: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
         settle(self, "inputs", tuple(self.inputs))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -43,6 +44,10 @@ def _integer(text: str) -> int:
     return int(text if len(text) <= MAX_DIGITS else "too long a number")
 
 
+class SharedName(str):
+    """The name of several variables that have one ``relay.Id``, which TVM's equality notices."""
+
+
 class Decoder:
     """Decodes each node once, children first. A node of a type without a reader becomes an Opaque."""
 
@@ -50,6 +55,7 @@ class Decoder:
         self._graph = graph
         self._values: dict[int, Any] = {}
         self._type_var_names: dict[int, str] | None = None
+        self._id_uses: Counter[int] | None = None
         # The node that is being decoded.
         self._index = 0
         self._node: dict[str, Any] = {}
@@ -239,6 +245,12 @@ class Decoder:
 
     # Expressions
 
+    def _id(self) -> str:
+        if self._id_uses is None:
+            self._id_uses = Counter(links["vid"] for links in self._graph.links if "vid" in links)
+        name = self._text("name_hint")
+        return SharedName(name) if self._id_uses[self._index] > 1 else name
+
     def _var(self) -> Expr:
         name, annotation = self._get("vid", str), self._maybe("type_annotation", Type)
         return ir.Var(name, annotation, self._device(), **self._trivia(has_device=True))
@@ -368,7 +380,7 @@ _READERS: dict[str, Callable[[Decoder], Any]] = {
     "TypeCall": lambda d: ir.TypeCall(d._get("func", ir.GlobalTypeVar), d._all("args", Type), span=d._span()),
     "FuncType": Decoder._func_type,
     "relay.RefType": lambda d: ir.RefType(d._get("value", Type), span=d._span()),
-    "relay.Id": lambda d: d._text("name_hint"),
+    "relay.Id": Decoder._id,
     "relay.Var": Decoder._var,
     "GlobalVar": lambda d: ir.GlobalVar(d._text("name_hint"), **d._trivia()),
     **dict.fromkeys(("Op", "relay.Op"), lambda d: ir.Op(text_of(d._node))),

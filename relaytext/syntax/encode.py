@@ -15,7 +15,7 @@ from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.expr import dependencies
 from relaytext.ir.ops import PLAIN_TYPES, Field, Record, operators, records
 from relaytext.ir.order import post_order
-from relaytext.syntax.decode import SIMPLE_EXPRS, text_of
+from relaytext.syntax.decode import SIMPLE_EXPRS, SharedName, text_of
 from relaytext.syntax.nodegraph import GraphWriter, string
 from relaytext.target import Target, VirtualDevice
 from relaytext.target.device import UNCONSTRAINED
@@ -86,7 +86,7 @@ class Encoder:
         self.add = writer.add
         self._exprs: dict[Expr, int] = {}
         self._by_value: dict[Any, int] = {}
-        self._by_identity: dict[tuple[int, int], tuple[int, object]] = {}
+        self._by_identity: dict[tuple[object, int], tuple[int, object]] = {}
         self._constructors: dict[str, int] = {}
         #: The type parameters in scope. A new scope is a new dict, and all are kept so that ids stay distinct.
         self._scopes: list[dict[str, int]] = [{}]
@@ -235,7 +235,7 @@ class Encoder:
     def type(self, type_: Type | None) -> int:
         if type_ is None:
             return 0
-        key = id(type_), id(self._scope)
+        key = type_.fingerprint if self._bare else id(type_), id(self._scope)
         if key not in self._by_identity:
             self._by_identity[key] = self._new_type(type_), type_
         return self._by_identity[key][0]
@@ -318,7 +318,7 @@ class Encoder:
             type_args = self.array(() if self._bare else list(map(self.type, node.type_args)))
             fields = f'"args":"{args}","attrs":"{self._by_identity[key][0]}","op":"{done[node.op]}","type_args":"{type_args}"'
         elif isinstance(node, ir.Var):
-            vid = self.add(f'{{"type_key":"relay.Id","attrs":{{"name_hint":"{self.text(node.name_hint)}"}}}}')
+            vid = self._id(node.name_hint)
             fields, device = (
                 f'"type_annotation":"{self.type(node.type_annotation)}","vid":"{vid}"',
                 node.virtual_device,
@@ -341,6 +341,12 @@ class Encoder:
             f'{{"type_key":"relay.{type(node).__name__}","attrs":{{"_checked_type_":"{checked}",{fields},'
             f'"span":"{self._span(node.span)}","virtual_device_":"{self.device(device)}"}}}}'
         )
+
+    def _id(self, name: str) -> int:
+        node = f'{{"type_key":"relay.Id","attrs":{{"name_hint":"{self.text(name)}"}}}}'
+        if type(name) is SharedName:
+            return self._by_identity.setdefault((id(name), 0), (self.add(node), name))[0]
+        return self.add(node)
 
     def _fields(self, node: Expr) -> dict[str, int]:
         done = self._exprs

@@ -253,9 +253,9 @@ class ExpressionBuilder(ValueBuilder):
     def name(self, at: int) -> Expr:
         token = self.tokens[at]
         node = self.named.get(token) or self._first_named(at)
-        if type(node) is Constructor and not node.inputs and token[0] != "`" and self.next_token(at) != "(":
-            return Call(node, (), source=self.source, at=at)
-        return node
+        if type(node) is not Constructor or token[0] == "`" or self.next_token(at) == "(":
+            return node
+        return node.replace(bare=True) if node.inputs else Call(node, (), source=self.source, at=at)
 
     def _first_named(self, at: int) -> Expr:
         token = self.tokens[at]
@@ -271,9 +271,17 @@ class ExpressionBuilder(ValueBuilder):
 
     def literal(self, at: int) -> Expr:
         token = self.tokens[at]
+        if token in self.constructors and self._is_numbered_constructor(at):
+            return self.name(at)
         if token not in self._scalars:
             self._scalars[token] = read_scalar(token)
         return Constant(self._scalars[token], source=self.source, at=at)
+
+    def _is_numbered_constructor(self, at: int) -> bool:
+        """TVM's defunctionalization names constructors 0, 1, ... Unlike a number, one is called or labelled."""
+        after = self.tokens[at + 1]
+        labelled = self.tokens[at - 1] == "=" and self.tokens[at - 2][1:].isdigit()
+        return labelled or after == "(" or (after.startswith("/* ty=") and "[" in after.partition(" span=")[0])
 
     def meta_expr(self, at: int) -> Any:
         token = self.tokens[at]

@@ -168,6 +168,8 @@ class Layout:
         if not self._is_inlined(node):
             return self._use(node)
         text = self._built.pop(node)
+        if text.isdigit() and "[" not in self._style.comment(node).partition(" span=")[0]:
+            text += "()"  # a constructor that would be taken for a number here
         return text if type(node) in _WITHOUT_COMMENT else text + self._style.comment(node)
 
     def remarked(self, line: str, *nodes: Expr) -> str:

@@ -71,7 +71,7 @@ class Style:
         return word(name)
 
     def constructor_name(self, node: ir.Constructor) -> str:
-        return self.word(node.name_hint)
+        return self.callee(node)
 
     def check_free(self, var: ir.Var) -> None:
         """A style that cannot say everything refuses here, and in the next two methods."""
@@ -83,17 +83,23 @@ class Style:
         """For a variable that is bound twice or used outside its scope."""
 
     def callee(self, node: ir.Op | ir.Constructor) -> str:
-        return word(repr(node))
+        name = repr(node)
+        return name if self._is_number(name) else word(name)
+
+    def _is_number(self, name: str) -> bool:
+        return name in self.constructors and name.isascii() and name.isdigit()
 
     def needs_no_brackets(self, node: ir.Op | ir.Constructor) -> bool:
         """Whether the bare name is read as a call with no arguments."""
         name, declared = repr(node), self.constructors.get(repr(node))
-        return is_word(name) and (not declared.inputs if declared else is_capitalised(name))
+        bare = is_word(name) or self._is_number(name)
+        return bare and (not declared.inputs if declared else is_capitalised(name))
 
     def uncalled(self, node: ir.Op | ir.Constructor) -> str:
         name = repr(node)
         inputs = getattr(self.constructors.get(name, node), "inputs", ())
-        if inputs and is_word(name) and is_signature(name, inputs, self.constructors):
+        shows_fields = self.as_read and inputs and not getattr(node, "bare", False)
+        if shows_fields and is_word(name) and is_signature(name, inputs, self.constructors):
             return f"{name}({self.types(inputs)})"
         return ticked(name) if self.needs_no_brackets(node) else word(name)
 
@@ -201,7 +207,8 @@ class Style:
             return "None" if value is None else value.fingerprint
         if isinstance(value, ir.Constant) and isinstance(value.data, MetaRef):
             return self.value(value.data)
-        return self.entry(type_key(value), value)
+        unshared = isinstance(value, ir.Constant) and not self.as_read
+        return self.entry(type_key(value), value.replace() if unshared else value)
 
     def entry(self, key: str, value: Any) -> str:
         """A new entry of the metadata for a value."""
@@ -283,7 +290,7 @@ class Style:
         if node.entry and self.as_read:
             return self.table.refer(CONSTANT, node.entry)
         if data.shape or not self.is_literal(data):
-            return self.entry(CONSTANT, node)
+            return self.entry(CONSTANT, node if self.as_read else ir.Constant(data))
         if id(data) not in self._texts:
             self._texts[id(data)] = self.scalar(data)
         return self._texts[id(data)]
