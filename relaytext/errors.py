@@ -89,7 +89,12 @@ class ParseError(RelayTextError):
 
 def clip(text: str, width: int = 60) -> str:
     """Shorten a piece of input so that a message can quote it."""
-    return text if len(text) <= width else text[: width - 3] + "..."
+    return printable(text if len(text) <= width else text[: width - 3] + "...")
+
+
+def printable(text: str) -> str:
+    """A name or a label from a file, without the control characters that a terminal would obey."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def near_miss(word: str, choices: Iterable[str], sigil: str = "") -> str:

@@ -6,9 +6,33 @@ from typing import Any, NamedTuple
 
 from relaytext.errors import clip
 from relaytext.ir import (
-    Attrs, Call, Clause, Constant, Constructor, Expr, Function, GlobalVar, If, Let, Match, Op, Pattern,
-    PatternConstructor, PatternTuple, PatternVar, PatternWildcard, RefCreate, RefRead, RefWrite, Tensor, Tuple,
-    TupleGetItem, TupleType, Type, TypeVar, Var,
+    Attrs,
+    Call,
+    Clause,
+    Constant,
+    Constructor,
+    Expr,
+    Function,
+    GlobalVar,
+    If,
+    Let,
+    Match,
+    Op,
+    Pattern,
+    PatternConstructor,
+    PatternTuple,
+    PatternVar,
+    PatternWildcard,
+    RefCreate,
+    RefRead,
+    RefWrite,
+    Tensor,
+    Tuple,
+    TupleGetItem,
+    TupleType,
+    Type,
+    TypeVar,
+    Var,
 )  # fmt: skip
 from relaytext.ir.attrs import NO_ATTRS, fields_of
 from relaytext.ir.document import Document, Remarks
@@ -281,7 +305,9 @@ class ExpressionBuilder(ValueBuilder):
         """TVM's defunctionalization names constructors 0, 1, ... Unlike a number, one is called or labelled."""
         after = self.tokens[at + 1]
         labelled = self.tokens[at - 1] == "=" and self.tokens[at - 2][1:].isdigit()
-        return labelled or after == "(" or (after.startswith("/* ty=") and "[" in after.partition(" span=")[0])
+        return (
+            labelled or after == "(" or (after.startswith("/* ty=") and "[" in after.partition(" span=")[0])
+        )
 
     def meta_expr(self, at: int) -> Any:
         token = self.tokens[at]

@@ -7,7 +7,18 @@ from typing import Any
 
 from relaytext.errors import clip
 from relaytext.ir import (
-    Attrs, Constructor, Expr, Function, GlobalTypeVar, MetaRef, Module, Op, Opaque, PrimFunc, Type, TypeData,
+    Attrs,
+    Constructor,
+    Expr,
+    Function,
+    GlobalTypeVar,
+    MetaRef,
+    Module,
+    Op,
+    Opaque,
+    PrimFunc,
+    Type,
+    TypeData,
     TypeVar,
 )  # fmt: skip
 from relaytext.ir.attrs import NO_ATTRS, Meta

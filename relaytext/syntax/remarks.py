@@ -9,7 +9,7 @@ from typing import NamedTuple
 from relaytext.ir import Expr, Let, Tuple
 from relaytext.ir.document import Document, Remarks
 
-_OMITTED = re.compile(r"/\*\s+For\sdebugging\spurposes\sthe\smetadata|//\smeta\sdata\somitted")
+OMITTED = re.compile(r"/\*\s+For\sdebugging\spurposes\sthe\smetadata|//\smeta\sdata\somitted")
 
 
 class _Range(NamedTuple):
@@ -80,7 +80,7 @@ class RemarkCollector:
                 around.append(waiting.pop())
             while around and around[-1].end < at:
                 around.pop()
-            if _OMITTED.match(tokens[at]):
+            if OMITTED.match(tokens[at]):
                 source.trailer = "omitted"
                 continue
             place = bisect_left(code, at)

@@ -17,7 +17,14 @@ from relaytext.syntax.devices import Declared, TooDeep, spell_out
 from relaytext.syntax.encode import type_key
 from relaytext.syntax.lexer import terminal
 from relaytext.syntax.literals import (
-    LITERAL_DTYPES, is_word, misspelt_dtype, number_text, quote, ticked, with_sigil, word,
+    LITERAL_DTYPES,
+    is_word,
+    misspelt_dtype,
+    number_text,
+    quote,
+    ticked,
+    with_sigil,
+    word,
 )  # fmt: skip
 from relaytext.syntax.metadata import CONSTANT, DEVICE, reference
 from relaytext.syntax.numbering import Numbering
@@ -177,7 +184,7 @@ class Style:
             text = self.value(key)
             return (
                 f"({text})"
-                if key is None or isinstance(key, (bool, tuple, Attrs)) and not isinstance(key, Meta)
+                if key is None or (isinstance(key, (bool, tuple, Attrs)) and not isinstance(key, Meta))
                 else text
             )
         plain = _PLAIN_KEY.fullmatch(key) or terminal("ODD_KEY").fullmatch(f"{key}=")

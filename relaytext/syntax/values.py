@@ -7,8 +7,22 @@ from typing import Any
 
 from relaytext.errors import RelayTextError, RelayValueError, clip, near_miss
 from relaytext.ir import (
-    Attrs, Expr, FuncType, GlobalTypeVar, GlobalVar, MetaRef, Op, Opaque, OpaqueType, RefType, Span,
-    TensorType, TupleType, Type, TypeCall, TypeVar,
+    Attrs,
+    Expr,
+    FuncType,
+    GlobalTypeVar,
+    GlobalVar,
+    MetaRef,
+    Op,
+    Opaque,
+    OpaqueType,
+    RefType,
+    Span,
+    TensorType,
+    TupleType,
+    Type,
+    TypeCall,
+    TypeVar,
 )  # fmt: skip
 from relaytext.ir.attrs import Meta
 from relaytext.ir.document import Document

@@ -1,0 +1,33 @@
+"""``relaytext convert``"""
+
+from __future__ import annotations
+
+import argparse
+
+from relaytext.cli import FINE
+from relaytext.cli.fmt import report_renames
+from relaytext.cli.inputs import name_of, read_input
+from relaytext.syntax.files import is_json, save, write_atomically
+from relaytext.syntax.writer import STYLES, write
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", metavar="IN", help="a program, or - for text on standard input")
+    parser.add_argument(
+        "output", metavar="OUT", help="JSON if it ends in .json, else text; - for standard output"
+    )
+    parser.add_argument("--style", choices=STYLES, help="the style of text output")
+
+
+def run(args: argparse.Namespace) -> int:
+    module = read_input(args.input)
+    if is_json(args.output):
+        save(module, args.output)
+        return FINE
+    printed = write(module, args.style)
+    if args.output == "-":
+        print(printed.text, end="")
+    else:
+        write_atomically(args.output, printed.text.encode())
+    report_renames(printed, name_of(args.input))
+    return FINE

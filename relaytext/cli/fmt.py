@@ -1,0 +1,74 @@
+"""``relaytext fmt``"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from relaytext.cli import FINE, FOUND, complain
+from relaytext.cli.inputs import name_of, read_text
+from relaytext.errors import RelayTextError, RelayValueError, printable
+from relaytext.syntax.files import is_json, read_module, write_atomically
+from relaytext.syntax.losses import losses
+from relaytext.syntax.reader import plain_text
+from relaytext.syntax.writer import STYLES, Printed, write
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a program, or - for standard input")
+    parser.add_argument("--style", choices=STYLES, help="the default keeps each file's own spelling")
+    mode = parser.add_mutually_exclusive_group()
+    mode.add_argument("--check", action="store_true", help="list the files that would change")
+    mode.add_argument("--write", action="store_true", help="rewrite the files that would change")
+
+
+def run(args: argparse.Namespace) -> int:
+    status = FINE
+    for path in args.files:
+        try:
+            status = max(status, _tidy(path, args) if args.check or args.write else _show(path, args))
+        except BrokenPipeError:
+            raise
+        except (RelayTextError, OSError) as error:
+            status = complain(error)
+    return status
+
+
+def _show(path: str, args: argparse.Namespace) -> int:
+    printed = write(read_module(read_text(path), name_of(path)), args.style)
+    report_renames(printed, name_of(path))
+    runs_on = not printed.text.endswith("\n") and (len(args.files) > 1 or sys.stdout.isatty())
+    print(printed.text, end="\n" * runs_on)
+    return FINE
+
+
+def _tidy(path: str, args: argparse.Namespace) -> int:
+    name = name_of(path)
+    if is_json(name) or (args.write and path == "-"):
+        raise RelayValueError(
+            f"{name}: only a file of Relay text can be {'rewritten' if args.write else 'checked'}"
+        )
+    text = read_text(path)
+    module = read_module(text, name)
+    printed = write(module, args.style, keep_comments=True)
+    # Line ends, a byte order mark and the last newline are the editor's business.
+    if printed.text.rstrip("\n") == plain_text(text).rstrip("\n"):
+        return FINE
+    if lost := losses(module, printed, args.style):
+        print(*lost, f"{name}: not formatted, and left alone", sep="\n", file=sys.stderr)
+        return FOUND
+    if args.check:
+        print(f"would reformat {name}")
+        return FOUND
+    write_atomically(path, (printed.text.replace("\n", "\r\n") if "\r\n" in text else printed.text).encode())
+    report_renames(printed, name)
+    print(f"reformatted {name}")
+    return FINE
+
+
+def report_renames(printed: Printed, file_name: str) -> None:
+    for node, old, new in printed.renamed:
+        print(
+            f"{(node and node.location) or file_name}: renamed {printable(old)} to {printable(new)}",
+            file=sys.stderr,
+        )
