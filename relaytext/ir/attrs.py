@@ -156,7 +156,8 @@ def value_key(value: Any, expr_key: Callable[[Expr], object] = id) -> str:
         return f"[{', '.join([value_key(item, expr_key) for item in value])}]"
     if isinstance(value, (Attrs, dict)):
         items = (value.written if isinstance(value, Attrs) else value).items()
-        return f"{{{', '.join(sorted([f'{value_key(k, expr_key)}={value_key(v, expr_key)}' for k, v in items]))}}}"
+        pairs = sorted([f"{value_key(key, expr_key)}={value_key(item, expr_key)}" for key, item in items])
+        return f"{{{', '.join(pairs)}}}"
     return (
         f"<{expr_key(value)}>" if isinstance(value, Expr) else f"<{type(value).__name__} {value.fingerprint}>"
     )

@@ -67,7 +67,7 @@ class Labeller:
         return outer
 
     def _digest(self, expr: Expr) -> str:
-        """An expression in an attribute is a copy that text cuts off from the program: only its shape counts."""
+        """Text cuts an expression in an attribute off from the program, so only its shape counts."""
         done = self._digests
         for node in post_order([expr], dependencies, done):
             done[node] = _digest((self.label(node), [done[child] for child in node.children()]))

@@ -1,4 +1,4 @@
-"""TVM's JSON node graph as it stands, and the values that stay in it because relaytext has no class for them."""
+"""TVM's JSON node graph as it stands, and the values that stay in it for want of a class of ours."""
 
 from __future__ import annotations
 

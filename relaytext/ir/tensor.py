@@ -49,7 +49,7 @@ class Tensor:
 
     @classmethod
     def of(cls, value: Any, dtype: str | None = None) -> Tensor:
-        """From a Python number (int32, float32 or bool by default) or anything that numpy makes an array of."""
+        """From an array, or from a Python number, which is int32, float32 or bool by default."""
         if isinstance(value, (int, float)) and not hasattr(value, "shape"):
             dtype = normal_dtype(dtype or dtype_of(value))
             try:
@@ -113,7 +113,8 @@ class Tensor:
         import numpy
 
         if self.dtype == "bfloat16":
-            return (numpy.frombuffer(self.data, "<u2").astype("u4") << 16).view("f4").reshape(self.shape)
+            widened: NDArray[Any] = numpy.frombuffer(self.data, "<u2").astype("u4") << 16
+            return widened.view("f4").reshape(self.shape)
         if self.dtype not in FORMATS:
             raise RelayValueError(f"numpy has no dtype {self.dtype}; the bytes are in .data")
         try:

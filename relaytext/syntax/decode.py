@@ -313,7 +313,7 @@ _NULL_RECORD = Attrs(record=Meta("", None))
 
 
 def call_attrs(record: Any, op_name: str | None, entry: Opaque | None = None) -> Attrs:
-    """A decoded record as the attributes of a call. Its class is named only if the operator does not imply it."""
+    """A decoded record as the attributes of a call. They name its class if the operator does not."""
     operator = operators().get(op_name or "")
     if record is None:
         return _NULL_RECORD if operator and operator.actual else NO_ATTRS
@@ -336,7 +336,7 @@ def _distinct_type_var_names(graph: NodeGraph) -> dict[int, str]:
 
     def name(index: int) -> str:
         link = links[index].get("name_hint")
-        return text_of(nodes[link]) if link else nodes[index].get("attrs", {}).get("name_hint", "")  # type: ignore[no-any-return]
+        return text_of(nodes[link]) if link else nodes[index].get("attrs", {}).get("name_hint", "")
 
     def within(index: int) -> list[int]:
         if nodes[index]["type_key"] in ("GlobalVar", "relay.Constructor"):

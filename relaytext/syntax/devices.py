@@ -171,7 +171,7 @@ class TooDeep(Exception):
 
 
 def spell_out(device: VirtualDevice, *, canonical: bool = False) -> str:
-    """TVM's inline form. The canonical one has sorted attributes, and a target's string where that is exact."""
+    """TVM's inline form. The canonical one sorts attributes, and gives a target's string if it is exact."""
     name = quote if canonical else _raw_string
     parts = []
     if device.device_type != -1:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from relaytext import ir
@@ -88,7 +88,7 @@ class Encoder:
         self._by_value: dict[Any, int] = {}
         self._by_identity: dict[tuple[object, int], tuple[int, object]] = {}
         self._constructors: dict[str, int] = {}
-        #: The type parameters in scope. A new scope is a new dict, and all are kept so that ids stay distinct.
+        #: The type parameters in scope. Each scope is a dict, and all are kept so that ids stay distinct.
         self._scopes: list[dict[str, int]] = [{}]
         self._scope = self._scopes[0]
 
@@ -316,7 +316,8 @@ class Encoder:
                 self._by_identity[key] = self.call_attrs(node.attrs, name), node.attrs
             args = self.array([done[arg] for arg in node.args])
             type_args = self.array(() if self._bare else list(map(self.type, node.type_args)))
-            fields = f'"args":"{args}","attrs":"{self._by_identity[key][0]}","op":"{done[node.op]}","type_args":"{type_args}"'
+            attrs = self._by_identity[key][0]
+            fields = f'"args":"{args}","attrs":"{attrs}","op":"{done[node.op]}","type_args":"{type_args}"'
         elif isinstance(node, ir.Var):
             vid = self._id(node.name_hint)
             fields, device = (
@@ -452,7 +453,7 @@ class Encoder:
         return self._by_value.get(("GlobalVar", text_of(node.graph.nodes[link]))) if link else None
 
 
-_METHODS: list[tuple[type, Any]] = [
+_METHODS: list[tuple[type, Callable[[Encoder, Any], int]]] = [
     (Expr, Encoder.expr),
     (Type, Encoder.type),
     (VirtualDevice, Encoder.device),

@@ -1,21 +1,18 @@
-"""Builds expressions."""
+"""Builds names, constants, calls and the other expressions."""
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from relaytext.errors import clip
 from relaytext.ir import (
-    Attrs,
     Call,
     Clause,
     Constant,
     Constructor,
     Expr,
-    Function,
     GlobalVar,
     If,
-    Let,
     Match,
     Op,
     Pattern,
@@ -30,24 +27,19 @@ from relaytext.ir import (
     Tuple,
     TupleGetItem,
     TupleType,
-    Type,
-    TypeVar,
     Var,
 )  # fmt: skip
 from relaytext.ir.attrs import NO_ATTRS, fields_of
 from relaytext.ir.document import Document, Remarks
-from relaytext.ir.frozen import settle
-from relaytext.ir.limits import MAX_BLOCKS
 from relaytext.ir.ops import operators
 from relaytext.syntax.constructors import is_capitalised, is_signature
 from relaytext.syntax.lexer import Fault, lexer_for
-from relaytext.syntax.literals import REBOUND, read_scalar, read_word, without_sigil
+from relaytext.syntax.literals import read_scalar, read_word, without_sigil
 from relaytext.syntax.metadata import Table, is_record
-from relaytext.syntax.remarks import RemarkCollector, is_atom
-from relaytext.syntax.scopes import Hidden, Scopes, key_of
-from relaytext.syntax.values import Attr, ValueBuilder
-from relaytext.target import VirtualDevice
-from relaytext.target.device import UNCONSTRAINED
+from relaytext.syntax.remarks import RemarkCollector
+from relaytext.syntax.scopes import Hidden
+from relaytext.syntax.statements import StatementBuilder
+from relaytext.syntax.values import Attr
 
 _BINARY = {
     **{"*": "multiply", "/": "divide", "+": "add", "-": "subtract", "==": "equal", "!=": "not_equal"},
@@ -55,216 +47,18 @@ _BINARY = {
 }
 _REFERENCES: dict[str, Any] = {"ref": RefCreate, "ref_read": RefRead, "ref_write": RefWrite}
 _DEVICE_OPS = frozenset({"on_device", "device_copy", "memory.alloc_storage"})
-_SHARED = (Op, GlobalVar, Constructor)
 _LONGEST_SIGNATURE = 2000
 
-#: A let's variable, its value, the number of its token and the name that it hid. A temp leaves None.
-Statement = tuple[Var, Expr, int, Hidden] | None
-LetHead = tuple[Var, int, Hidden]
 
-
-class Signature(NamedTuple):
-    type_params: tuple[TypeVar, ...] | None
-    params: list[Var]
-    ret_type: Type | None
-    attrs: Attrs
-    device: VirtualDevice
-    hidden: Hidden
-
-
-class ExpressionBuilder(ValueBuilder):
+class ExpressionBuilder(StatementBuilder):
     def __init__(self, source: Document, table: Table, remarks: RemarkCollector | None) -> None:
-        super().__init__(source, table)
-        self.remarks = remarks
-        self.scopes = Scopes()
-        self.visible = self.scopes.visible
+        super().__init__(source, table, remarks)
         self.constructors: dict[str, Constructor] = {}
-        #: Operators, globals and constructors whose type is not declared: one node for each name.
+        #: Operators, globals and constructors: one node for each name.
         self.named: dict[str, Expr] = {}
-        self.temps: dict[str, Expr] = {}
-        self.unused_temps: dict[str, int] = {}
-        self.declared_free: dict[str, Var] = {}
         #: Types that stand among arguments, until they turn out to be a constructor's fields.
         self.stray_types: list[int] = []
         self._scalars: dict[str, Tensor] = {}
-        self._depth = 0
-
-    # Variables
-
-    def binder(
-        self, at: int, placed: tuple[VirtualDevice, bool] | None, type_: Any, comment: int | None
-    ) -> Var:
-        key = self.tokens[at]
-        name = key[1:]
-        if not name.isidentifier():
-            name = without_sigil(key.removesuffix(REBOUND))
-            if key.endswith(REBOUND):
-                return self._rebound(name, at, bare=placed is None and type_ is None)
-            key = key_of(name)
-        var = Var(name, type_, source=self.source, at=at)
-        if placed is not None:
-            settle(var, "virtual_device", placed[0])
-            settle(var, "angled", placed[1])
-        if comment is not None:
-            self.annotated(var, comment)
-        scopes = self.scopes
-        if key in scopes.promised:
-            return scopes.become(scopes.promised.pop(key), var)
-        scopes.latest[key] = var
-        return var
-
-    def _rebound(self, name: str, at: int, bare: bool) -> Var:
-        if not bare:
-            raise Fault(f"a variable marked {REBOUND} takes its type and device from its first binder", at)
-        key, scopes = key_of(name), self.scopes
-        if key not in scopes.latest:
-            scopes.latest[key] = scopes.promised[key] = Var(name, source=self.source, at=at)
-        return scopes.latest[key]
-
-    def placed(self, at: int, value: Any, others: list[Attr] | None) -> tuple[VirtualDevice, bool]:
-        if others:
-            key = next(iter(self.attrs(others)))
-            raise Fault(f"a variable takes only virtual_device here, not {clip(key)}", others[0][-1])
-        return self.as_device(value, at + 1), self.tokens[at][0] == "<"
-
-    def local(self, at: int) -> Expr:
-        return self.visible.get(self.tokens[at]) or self._resolve(at)
-
-    def _resolve(self, at: int) -> Expr:
-        """A name in quotes, a free variable, or fields of a variable: ``%pair.1``."""
-        token = self.tokens[at]
-        if token.endswith(REBOUND):
-            raise Fault(f"only a binder can be marked {REBOUND}", at)
-        name = without_sigil(token)
-        end, fields = len(name), []
-        while (found := self.scopes.find(key_of(name[:end]))) is None:
-            dot = name.rfind(".", 0, end)
-            if token[1] == '"' or dot < 0 or not name[dot + 1 : end].isdecimal() or len(fields) > MAX_BLOCKS:
-                return self.scopes.use_early(name, at)
-            fields.append(name[dot + 1 : end])
-            end = dot
-        node: Expr = found
-        for digits in reversed(fields):
-            node = TupleGetItem(node, int(digits[:20]), source=self.source, at=at)
-        return node
-
-    def temp(self, at: int) -> Expr:
-        token = self.tokens[at]
-        if token not in self.temps and (token := _temp_name(token)) not in self.temps:
-            raise Fault(f"{clip(token)} is not defined here", at)
-        self.unused_temps.pop(token, None)
-        return self.temps[token]
-
-    def variable_value(self, at: int) -> Expr:
-        return self.temp(at) if self.tokens[at][1].isdigit() else self.local(at)
-
-    # Statements
-
-    def label(self, at: int, value: Expr, end: int) -> None:
-        token = self.tokens[at]
-        if token[1] == "0":
-            token = _temp_name(token)
-        if token in self.unused_temps:
-            self.source.unused.append((self.unused_temps[token], token))
-        self.temps[token] = value
-        self.unused_temps[token] = at
-        if self.remarks and not is_atom(value):
-            self.remarks.statement(at, end, value.at)
-
-    def free_var(self, at: int, var: Var, end: int | None) -> None:
-        key = key_of(var.name_hint)
-        if self.declared_free.setdefault(key, var) is not var or self.visible.get(key, var) is not var:
-            raise Fault(f"%{clip(var.name_hint)} is already defined", at + 1)
-        self.scopes.free[key] = var
-        if self.remarks:
-            self.remarks.statement(at, end or at + 1, var.at)
-
-    def let_head(self, at: int, var: Var, equals: int) -> LetHead:
-        if self.scopes.early:
-            var = self.scopes.adopt(var)
-        # `let %a = %a + 1` means the old %a, but a function may call itself.
-        hides = self.scopes.find(key_of(var.name_hint)) is not None
-        sees_itself = not hides or self.next_token(equals) == "fn"
-        return var, at, self.scopes.bind((var,)) if sees_itself else []
-
-    def let(self, head: LetHead, value: Expr, end: int) -> Statement:
-        var, at, hidden = head
-        self.scopes.confirm(var, value)
-        if self.remarks:
-            self.remarks.statement(at, end, at)
-        return var, value, at, hidden or self.scopes.bind((var,))
-
-    def first_let(self, head: LetHead, value: Expr, end: int) -> list[Statement]:
-        return [self.let(head, value, end)]
-
-    def sequence(self, value: Expr, end: int) -> Statement:
-        return Var("", source=self.source, at=end), value, end, []
-
-    def fold(self, statements: list[Statement], body: Expr) -> Expr:
-        for var, value, at, hidden in filter(None, reversed(statements)):
-            body = Let(var, value, body, source=self.source, at=at)
-            self.scopes.unbind(hidden)
-        return body
-
-    def open_block(self, at: int) -> int:
-        self._depth += 1
-        if self._depth > MAX_BLOCKS:
-            raise Fault(f"blocks are nested more than {MAX_BLOCKS} deep", at)
-        return at
-
-    def block(self, start: int, body: Expr, end: int) -> Expr:
-        self._depth -= 1
-        if self.remarks:
-            self.remarks.block(start, end, body)
-        return body
-
-    def group(self, start: int, inner: Expr, end: int) -> Expr:
-        if self.remarks and isinstance(inner, Let):
-            self.remarks.block(start, end, inner)
-        return inner
-
-    def next_token(self, at: int) -> str:
-        """The token after this one, comments aside."""
-        at += 1
-        while self.tokens[at].startswith(("/*", "//", "#")) and self.tokens[at + 1]:
-            at += 1
-        return self.tokens[at]
-
-    # Functions
-
-    def signature(self, type_params: Any, params: list[Var] | None, ret_type: Type | None) -> Signature:
-        params = params or []
-        return Signature(type_params, params, ret_type, NO_ATTRS, UNCONSTRAINED, self._bind_together(params))
-
-    def signature_with_attrs(
-        self, type_params: Any, params: Any, parts: list[Attr], ret_type: Any
-    ) -> Signature:
-        attrs, device = self.attrs(parts), UNCONSTRAINED
-        if "virtual_device" in attrs.written:
-            at = next(
-                p[-1]
-                for p in parts
-                if (p[0] == "virtual_device" if len(p) == 3 else "virtual_device" in p[0])
-            )
-            device = self.as_device(attrs.written["virtual_device"], at)
-            attrs = Attrs({key: value for key, value in attrs.written.items() if key != "virtual_device"})
-        params = params or []
-        return Signature(type_params, params, ret_type, attrs, device, self._bind_together(params))
-
-    def _bind_together(self, variables: list[Var]) -> Hidden:
-        hidden = self.scopes.bind(variables)
-        if len(dict(hidden)) < len(hidden):
-            first: dict[str, Var] = {}
-            for var in variables:
-                if first.setdefault(var.name_hint, var) is not var:
-                    raise Fault(f"%{clip(var.name_hint)} is bound twice in one list", var.at)
-        return hidden
-
-    def function(self, at: int, signature: Signature, body: Expr) -> Function:
-        type_params, params, ret_type, attrs, device, hidden = signature
-        self.scopes.unbind(hidden)
-        self.close_type_params(type_params)
-        return Function(params, body, ret_type, type_params or (), attrs, device, source=self.source, at=at)
 
     # Names and constants
 
@@ -302,7 +96,7 @@ class ExpressionBuilder(ValueBuilder):
         return Constant(self._scalars[token], source=self.source, at=at)
 
     def _is_numbered_constructor(self, at: int) -> bool:
-        """TVM's defunctionalization names constructors 0, 1, ... Unlike a number, one is called or labelled."""
+        """One of TVM's passes names constructors 0, 1, ... Unlike a number, one is called or has a temp."""
         after = self.tokens[at + 1]
         labelled = self.tokens[at - 1] == "=" and self.tokens[at - 2][1:].isdigit()
         return (
@@ -374,16 +168,6 @@ class ExpressionBuilder(ValueBuilder):
     def binary(self, left: Expr, at: int, right: Expr) -> Expr:
         return Call(Op(_BINARY[self.tokens[at]]), (left, right), source=self.source, at=at)
 
-    def annotated(self, node: Expr, at: int) -> Expr:
-        """Give a node what its comment says, unless an earlier one has."""
-        checked_type, span = self._annotations.get(self.tokens[at]) or self.annotation(at)
-        if type(node) not in _SHARED:
-            if node.checked_type is None:
-                settle(node, "checked_type", checked_type)
-            if span is not None and node.span is None:
-                settle(node, "span", span)
-        return node
-
     # Other expressions
 
     def projection(self, operand: Expr, at: int) -> Expr:
@@ -409,7 +193,7 @@ class ExpressionBuilder(ValueBuilder):
         )
 
     def clause_head(self, pattern: Pattern, at: int) -> tuple[Pattern, int, Hidden]:
-        return pattern, at, self._bind_together([leaf for leaf in pattern.leaves() if isinstance(leaf, Var)])
+        return pattern, at, self.bind_together([leaf for leaf in pattern.leaves() if isinstance(leaf, Var)])
 
     def clause(
         self, head: tuple[Pattern, int, Hidden], body: Expr
@@ -439,8 +223,3 @@ class _Record(Op):
 
 def _could_be_type(arg: Expr) -> bool:
     return isinstance(arg, (Op, Tuple, RefCreate)) or (isinstance(arg, Call) and not arg.args)
-
-
-def _temp_name(token: str) -> str:
-    """``%07`` is ``%7``."""
-    return "%" + (token[1:].lstrip("0") or "0")

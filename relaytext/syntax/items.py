@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+import typing
+from typing import Any, cast
 
 from relaytext.errors import clip
 from relaytext.ir import (
@@ -25,16 +26,18 @@ from relaytext.ir.attrs import NO_ATTRS, Meta
 from relaytext.ir.document import Document
 from relaytext.ir.frozen import settle
 from relaytext.ir.traversal import walk
-from relaytext.syntax.expressions import ExpressionBuilder, Signature
+from relaytext.syntax.expressions import ExpressionBuilder
 from relaytext.syntax.lexer import Fault
 from relaytext.syntax.literals import read_word, without_sigil
 from relaytext.syntax.messages import CUT_SHORT
 from relaytext.syntax.metadata import Table, is_record
 from relaytext.syntax.remarks import RemarkCollector
+from relaytext.syntax.statements import Signature
 from relaytext.syntax.values import Attr
 
 _VERSIONS = ("0.0.2", "0.0.3", "0.0.4", "0.0.5")
 
+E = typing.TypeVar("E", bound=Expr)
 TypeHead = tuple[int, int, tuple[TypeVar, ...] | None]
 
 
@@ -67,11 +70,12 @@ class FileBuilder(ExpressionBuilder):
         self._attrs = self.attrs(parts or [])
 
     def definition(self, start: int, at: int, signature: Signature, body: Expr) -> None:
-        function = self.function(at, signature, body)
+        function = self._finished(self.function(at, signature, body))
         self._define(at, function)
-        self._end_function(function)
+        if function.params:
+            self.definitions[function.params[0]] = function, self.block_end
         if self.remarks:
-            self.remarks.statement(start, self.remarks.last_end, at)
+            self.remarks.statement(start, self.block_end, at)
 
     def _define(self, at: int, function: Function | PrimFunc) -> None:
         name = without_sigil(self.tokens[at])
@@ -80,8 +84,9 @@ class FileBuilder(ExpressionBuilder):
             raise Fault(f"@{clip(name)} is defined twice; the first is on line {line}", at)
         self._functions[name] = function
 
-    def _end_function(self, root: Expr) -> None:
+    def _finished(self, root: E) -> E:
         self.scopes.finish()
+        root = cast(E, self.temps.finish(root))
         for at in self.stray_types:
             wrong = "must be a call's last argument" if is_record(self.tokens[at]) else "is not an expression"
             raise Fault(f"{clip(self.tokens[at])} {wrong}", at)
@@ -89,6 +94,7 @@ class FileBuilder(ExpressionBuilder):
             unused = set(self.declared_free.values()).difference(walk(root))
             self.source.unused += [(var.at, repr(var)) for var in unused]
             self.declared_free.clear()
+        return root
 
     def primfn(self, at: int, body: int) -> None:
         token = self.tokens[body]
@@ -142,7 +148,7 @@ class FileBuilder(ExpressionBuilder):
     def lone(self, _header: None, _directives: Any, body: Expr, *_: Any) -> Expr:
         if self._attrs is not None:
             raise Fault("#[attrs(...)] belongs to a module, but this text is one expression", body.at)
-        self._end_function(body)
+        body = self._finished(body)
         self.source.lone = True
         if self.remarks:
             self.remarks.block(self._body_start, len(self.tokens) - 1, body)

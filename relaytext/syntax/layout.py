@@ -7,6 +7,7 @@ so one loop does all the work and nothing recurses.
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from itertools import chain
@@ -28,6 +29,8 @@ from relaytext.syntax.style import Style
 Steps = Generator[Expr, None, str]
 
 _REFERENCES = {ir.RefCreate: "ref", ir.RefRead: "ref_read", ir.RefWrite: "ref_write"}
+_TAKES_A_FIELD = re.compile(r"^(?:%|meta\[|-?[0-9][-+.\w]*[fi])|\*/$")
+_TEMP = re.compile(r"^ *(%[0-9]+) = |(%[0-9]+)", re.MULTILINE)
 _WITHOUT_COMMENT = frozenset({Let, ir.If, ir.Match, *_REFERENCES})
 
 
@@ -36,8 +39,11 @@ def indented(text: str) -> str:
 
 
 class Layout:
-    def __init__(self, style: Style, names: Names, commented: Document | None) -> None:
+    def __init__(self, style: Style, names: Names, commented: Document | None, eager_blocks: bool) -> None:
         self._style, self._names = style, names
+        #: Whether a block among a node's operands gets its temp at once, and whether it should have.
+        self._eager = eager_blocks
+        self.needs_eager_blocks = False
         self._built: dict[Expr, str] = {}
         self._ready: dict[Expr, str] = {}
         self._lines: list[str] = []
@@ -47,6 +53,7 @@ class Layout:
         self._uses: Counter[Expr] | None = None
         #: Let variables whose value is being printed, and which that value's temps precede.
         self._unbound: set[Expr] = set()
+        self._bodies: dict[Expr, tuple[Sequence[Var], str]] = {}
         self._callees: dict[Expr, str] = {}
         #: The text whose comments are printed, and those that have not been yet.
         self._commented = commented if commented and commented.remarks else None
@@ -54,11 +61,24 @@ class Layout:
 
     def definition(self, name: str, function: Function) -> str:
         self._start(function)
-        return self._run(self._function(function, f"def {name}"))
+        return self._checked(self._run(self._function(function, f"def {name}")))
 
     def expression(self, root: Expr) -> str:
         self._start(root)
-        return self._run(self._scope(root))
+        return self._checked(self._run(self._scope(root)))
+
+    def _checked(self, text: str) -> str:
+        """In TVM's order a temp can be used above the block that defines it, which only we can read.
+
+        It would also be mistaken for an earlier function's, where each function numbers its own.
+        """
+        if not self._style.shares_across_functions and self._uses is not None and not self._eager:
+            defined = set()
+            for definition, use in _TEMP.findall(text):
+                defined.add(definition)
+                if use and use not in defined:
+                    self.needs_eager_blocks = True
+        return text
 
     def _start(self, root: Expr) -> None:
         self._root, self._uses = root, None
@@ -84,6 +104,8 @@ class Layout:
                     if node[0] is None:
                         return done.value  # type: ignore[no-any-return]
                     built[node[0]] = done.value
+                    if self._eager and type(stack[-1]) is not list:
+                        self._use(node[0])
             elif node in ready or node in built:
                 continue
             elif kind in _FLAT:
@@ -219,7 +241,7 @@ class Layout:
             bare = text[1] != '"' and operand not in self._unbound
             bare = bare and not self._names.needs_brackets(f"{name}.{node.index}")
         else:
-            bare = text.startswith(("%", "meta[")) or text.endswith("*/")
+            bare = _TAKES_A_FIELD.search(text) is not None
         return f"{text}.{node.index}" if bare else f"({text}).{node.index}"
 
     # Nodes that hold blocks
@@ -231,10 +253,18 @@ class Layout:
         outer, self._lines = self._lines, []
         yield node
         result = self._result(node)
+        root = self._root
+        if self._depth == 1 and type(node) in _REPEATED and isinstance(root, Function) and node is root.body:
+            self._remember_body(root, result)
         lines, self._lines = self._lines, outer
         self._depth -= 1
         lines.append(result)
         return "\n".join(lines)
+
+    def _remember_body(self, function: Function, text: str) -> None:
+        repeatable = function.params and self._style.shares_across_functions and not self._commented
+        if repeatable and function.body not in self._ready and "free_var" not in text and REBOUND not in text:
+            self._bodies[function.body] = function.params, text
 
     def _block(self, node: Expr) -> Steps:
         return f"{{\n{indented((yield from self._scope(node)))}\n}}"
@@ -261,7 +291,7 @@ class Layout:
     def _release(self, variables: Sequence[Var], kept: Sequence[Var], keep_names: bool = False) -> None:
         """End the scope of some variables, but for those that were already in scope."""
         for var in variables:
-            if var not in kept and self._ready.pop(var, None) and not keep_names:
+            if var not in kept and self._ready.pop(var, "") and not keep_names:
                 self._names.taken.discard(self._names.given[var])
 
     def _in_scope(self, variables: Sequence[Var]) -> list[Var]:
@@ -277,14 +307,26 @@ class Layout:
         if not function.virtual_device.is_fully_unconstrained:
             parts.append(f"virtual_device={style.device(function.virtual_device)}")
         result = f"-> {style.type(function.ret_type)} " if function.ret_type else ""
-        body = yield from self._block(function.body)
+        if self._is_repeat(function):
+            body = f"{{\n{indented(self._bodies[function.body][1])}\n}}"
+        else:
+            body = yield from self._block(function.body)
         self._release(function.params, kept)
         return f"{prefix}({', '.join(parts)}) {result}{body}"
+
+    def _is_repeat(self, function: Function) -> bool:
+        """Whether the body was printed for an earlier definition. TVM then uses the same text again."""
+        params, _ = self._bodies.get(function.body, (None, ""))
+        return (
+            params == function.params and function.body not in self._ready and self._is_inlined(function.body)
+        )
 
     def _if(self, node: ir.If) -> Steps:
         yield node.cond
         cond = self._use(node.cond)
-        return f"if ({cond}) {(yield from self._block(node.true_branch))} else {(yield from self._block(node.false_branch))}"
+        true_branch = yield from self._block(node.true_branch)
+        false_branch = yield from self._block(node.false_branch)
+        return f"if ({cond}) {true_branch} else {false_branch}"
 
     def _reference(self, node: Expr) -> Steps:
         parts = []
@@ -315,7 +357,8 @@ class Layout:
         return "_"
 
     def _let(self, first: Let) -> Steps:
-        outer, lines, variables, kept = self._lines, [], [], []
+        outer, variables, kept = self._lines, [], []
+        lines: list[str] = []
         node: Expr = first
         while isinstance(node, Let) and (
             node is first or (node not in self._built and self._is_inlined(node))
@@ -368,6 +411,7 @@ class Layout:
         return text
 
 
+_REPEATED = frozenset({Let, ir.If, ir.Match, Function})
 _LATER = ""
 _ATOMS = frozenset({Var, Op, Constructor, ir.GlobalVar, Constant, ir.OpaqueExpr, ir.PrimFunc})
 _FLAT: dict[type, Callable[[Layout, Any], str]] = {

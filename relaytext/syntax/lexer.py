@@ -87,9 +87,9 @@ class Lexer:
         match, choices = self._kind.match, self._choices
         distinct = set(tokens).difference(self._literals)
         found = {token: choices[match(token).lastindex - 1][0] for token in distinct}  # type: ignore[union-attr, operator]
-        if text := next((token for token in tokens[-2:-1] if token.startswith("/*")), None):
-            if found[text] == KIND["COMMENT"] and comment_end(text, 0) is None:
-                found[text] = KIND[UNKNOWN]
+        last = tokens[-2] if len(tokens) > 1 else ""
+        if found.get(last) == KIND["COMMENT"] and last.startswith("/*") and comment_end(last, 0) is None:
+            found[last] = KIND[UNKNOWN]
         return found | self._literals
 
 

@@ -19,7 +19,8 @@ _BANNER = re.compile(r"pass|before|after|print ?ir", re.IGNORECASE)
 _HEAD = re.compile(r"\s*(?:#\[(?:version|device |attrs\()|v0\.0\.[0-9]\s*$)")
 _ITEM = re.compile(r"\s*(?:def (@[^\s(\[]+)|(?:extern )?type ([^\s\[]+).*\{|(@\S+) = (?:(primfn)\(|meta\[))")
 _CODE = re.compile(
-    r"\s*(?:[%@(){}\]\"]|(?:let|if|fn|free_var|match\??) |[\w.]+[(,]|meta\[|-?[0-9][\w.+-]*(?: /\*|\s*$)|/[/*])"
+    r"\s*(?:[%@(){}\]\"]|(?:let|if|fn|free_var|match\??) |[\w.]+[(,]|meta\["
+    r"|-?[0-9][\w.+-]*(?: /\*|\s*$)|/[/*])"
 )
 _TRAILER = re.compile(r"\s*(?:(#\[metadata\]|METADATA:)|(/\* For debugging purposes)|// meta data omitted)")
 _BRACKET = re.compile(r'[{}()]|"[^"\\]*(?:\\.[^"\\]*)*"?|/\*.*?(?: \*/|$)|//.*')
@@ -67,7 +68,8 @@ def _lines_of(text: str) -> tuple[list[int], list[str]]:
     if not _ESCAPED_DUMP.search(text):
         return list(range(1, len(lines) + 1)), lines
     is_notebook = text.lstrip().startswith("{") and '"nbformat"' in text
-    numbers, found = [], []
+    numbers: list[int] = []
+    found: list[str] = []
     for number, line in enumerate(lines, 1):
         if is_notebook and (literal := _NOTEBOOK_LINE.fullmatch(line.rstrip())):
             line = _COLOUR.sub("", _ESCAPE.sub(_unescaped, literal[1])).removesuffix("\n")
@@ -160,7 +162,7 @@ class _Cutter:
         return "\n".join(self._taken) + "\n", self._row
 
     def _body(self) -> bool:
-        """Take the program. False if it ends within a line or is broken off, so that no trailer can follow."""
+        """Take the program. False if it ends within a line or is broken off, so no trailer can follow."""
         while (head := self._next(_HEAD)) and not (self._taken and "version" in head[0]):
             self._take()
         if self._taken and (inner := re.match(r"\s*[\[(]\s*(?=def @|type |fn )", self._peek(self._row))):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from relaytext.ir import Expr, Var, walk
@@ -15,8 +16,12 @@ class Precautions:
 
     #: Names that only one variable in the whole file may have.
     unique: set[str] = field(default_factory=set)
+    #: Names such as ``f.1`` that are used above their binder, and bare would be a field of ``%f``.
+    quoted: set[str] = field(default_factory=set)
     #: Projections such as ``%t.0`` that need brackets, because a variable has that name.
     bracketed: set[str] = field(default_factory=set)
+    #: Whether blocks get their temps at once, so that no temp is used above its definition.
+    eager_blocks: bool = False
 
 
 class Names:
@@ -28,7 +33,7 @@ class Names:
         self.changed: list[tuple[Var, str]] = []
         #: The names that a new variable must not hide.
         self.taken: set[str] = set()
-        #: The names of variables that are used out of their scope, where only the name can tell which is meant.
+        #: The names of variables that are used out of scope, where only the name tells which is meant.
         self.delicate: set[str] = set()
         self.projections: set[str] = set()
         self._ever: set[str] = set()
@@ -78,10 +83,7 @@ class Names:
     def spelled(self, name: str) -> str:
         if name.isidentifier():
             return "%" + name
-        # Used above its binder, a bare `%f.1` would be taken for a field of %f.
-        return (
-            "%" + quote(name) if name in self._precautions.unique and "." in name else with_sigil("%", name)
-        )
+        return "%" + quote(name) if name in self._precautions.quoted else with_sigil("%", name)
 
     def _numbered(self, base: str, nameless: bool) -> str:
         if self._wanted is None:
@@ -105,10 +107,18 @@ class Names:
         """Note what was ambiguous in this print. True if it must be done again."""
         self._end_function()
         known = self._precautions
-        unique = {
-            name for name in self.delicate if name in self._twice or name.rpartition(".")[0] in self._ever
-        }
-        again = not (unique <= known.unique and self._ambiguous <= known.bracketed)
+        unique = self.delicate & self._twice
+        quoted = {name for name in self.delicate if not self._ever.isdisjoint(_stems(name))}
+        again = not (unique <= known.unique and quoted <= known.quoted and self._ambiguous <= known.bracketed)
         known.unique |= unique
+        known.quoted |= quoted
         known.bracketed |= self._ambiguous
         return again
+
+
+def _stems(name: str) -> Iterator[str]:
+    """The variables that a name could be taken for a field of."""
+    stem, dot, field = name.rpartition(".")
+    while dot and field.isdecimal():
+        yield stem
+        stem, dot, field = stem.rpartition(".")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from relaytext.errors import ParseError, RelayTypeError, Source
@@ -16,14 +18,15 @@ from relaytext.syntax.lexer import KIND, Fault, lexer_for, name_length
 from relaytext.syntax.literals import read_word
 from relaytext.syntax.metadata import Table
 from relaytext.syntax.nodegraph import located, read_graph
-from relaytext.syntax.remarks import RemarkCollector
+from relaytext.syntax.remarks import OMITTED, RemarkCollector
 
 MetaTable = Mapping[str, Sequence[Any]]
 
 #: The start of a dump, which in a log may come after a prefix, a bracket or a banner.
 DUMP_START = re.compile(
-    r'#\[version\s*=\s*"|\bv0\.0\.[0-9]$|\bdef @|\bfn (?:\[[^\]\n]{0,200}\])?\((?:%|\) (?:->|\{)|\w+=)|\bfree_var %'
-    r"|\btype [\w.]+(?:\[[^\]\n]{0,200}\])? \{$|@[^\s@]{1,400} = primfn\(|#\[(?:device |attrs\()|^ *%0 = ",
+    r'#\[version\s*=\s*"|#\[device |#\[attrs\(|^ *v0\.0\.[0-9] *$'
+    r"|\bdef @|\btype [\w.]+(?:\[[^\]\n]{0,200}\])? \{\s*$|@[^\s@]{1,400} = primfn\("
+    r"|\bfn (?:\[[^\]\n]{0,200}\])?\((?:%|\) (?:\{|->[^{\n]{0,2000}\{)|\w+=)|\bfree_var %|^ *%0 = ",
     re.MULTILINE,
 )
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
@@ -73,7 +76,7 @@ def read(
         try:
             return attempt.run()
         except Fault as fault:
-            error = attempt.error(fault)
+            error = max(error, attempt.error(fault), key=lambda each: each.offset)
     raise error
 
 
@@ -102,21 +105,24 @@ class _Attempt:
                 self._table = Table(read_graph(whole, start + len(mark)), meta)
         self._kinds = lexer_for("file").kinds(tokens)
         self._source = Document(text, name, first_line, partial(_token_offsets, names))
-        self._remarks = RemarkCollector(self._source) if KIND["COMMENT"] in self._kinds.values() else None
+        comments = [token for token, kind in self._kinds.items() if kind == KIND["COMMENT"]]
+        if any(map(OMITTED.match, comments)):
+            self._source.trailer = "omitted"
+        self._remarks = None if all(map(OMITTED.match, comments)) else RemarkCollector(self._source)
         self._builder = FileBuilder(self._source, self._table, self._remarks)
 
     def run(self) -> tuple[Module | Expr, Document]:
         tokens, kinds, source, builder = self._tokens, self._kinds, self._source, self._builder
         if "type" in source.text:  # a data type can be named above its definition
-            pairs = zip(tokens, tokens[1:], strict=False)
+            pairs = pairwise(tokens)
             builder.data_types = {read_word(b) for a, b in pairs if a == "type" and kinds[b] == KIND["NAME"]}
         node: Module | Expr = builder.run("file", tokens, kinds)
-        source.unused = sorted([*source.unused, *((at, token) for token, at in builder.unused_temps.items())])
+        source.unused = sorted(source.unused + builder.temps.unused)
         if isinstance(node, Expr) and node.source is None:
             settle(node, "source", source)
         has_tir = isinstance(node, Module) and any(isinstance(f, PrimFunc) for f in node.functions.values())
         source.kept_table = self._table.kept(has_tir)
-        if has_tir and source.text.endswith("\n\n"):
+        if has_tir and source.text.endswith("\n\n") and not source.trailer:
             source.trailer = "blank"
         if self._remarks:
             self._remarks.distribute(
@@ -148,8 +154,9 @@ class _Attempt:
         """The variables that the text declares, if some other token starts with one of them."""
         tokens, local = self._tokens, KIND["LOCAL"]
         found = {token for token, kind in self._kinds.items() if kind == local}
-        typed = {a for a, b in zip(tokens, tokens[1:], strict=False) if b == ":" and a in found}
-        bound = {key for key in self._builder.scopes.latest if ":" not in key}
+        typed = {a for a, b in pairwise(tokens) if b == ":" and a in found}
+        counts = Counter(tokens)  # `%x:A` is a name and a type, unless it is used under that name
+        bound = {key for key in self._builder.scopes.latest if ":" not in key or counts[key] > 1}
         plain = {
             match[1] for token in found - typed if (match := re.fullmatch(r"(%\w+)(?::[A-Za-z]\w*)?", token))
         }

@@ -33,10 +33,6 @@ class RemarkCollector:
         self._ranges: list[_Range] = []
         self._last_block: tuple[Expr, Remarks] | None = None
 
-    @property
-    def last_end(self) -> int:
-        return self._ranges[-1].end
-
     def _of(self, key: int) -> Remarks:
         remarks = Remarks([], [])
         self._source.remarks.setdefault(key, []).append(remarks)
@@ -81,7 +77,6 @@ class RemarkCollector:
             while around and around[-1].end < at:
                 around.pop()
             if OMITTED.match(tokens[at]):
-                source.trailer = "omitted"
                 continue
             place = bisect_left(code, at)
             before, after = code[place - 1] if place else None, code[place]

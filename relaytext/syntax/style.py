@@ -53,6 +53,8 @@ class Style:
         self.constructors = module.constructors
         #: The text of each device that is declared at the top, by its name.
         self.declarations: dict[str, str] = {}
+        #: The globals, types and constructors whose names had to change, with their sigils.
+        self.renamed: dict[str, str] = {}
         self._declared: dict[tuple[str, VirtualDevice], str] = {}
         # Spellings by the id of the value. The program keeps the values alive.
         self._texts: dict[int, str] = {}
@@ -123,7 +125,8 @@ class Style:
         elif isinstance(type_, ir.TupleType):
             text = f"({self.types(type_.fields)}{',' * (len(type_.fields) == 1)})"
         elif isinstance(type_, ir.FuncType):
-            text = f"fn {self.type_params(type_.type_params)}({self.types(type_.arg_types)}) -> {self.type(type_.ret_type)}"
+            head = f"fn {self.type_params(type_.type_params)}"
+            text = f"{head}({self.types(type_.arg_types)}) -> {self.type(type_.ret_type)}"
         elif isinstance(type_, ir.TypeCall):
             text = f"{self.word(type_.func.name_hint)}[{self.types(type_.args)}]"
         elif isinstance(type_, ir.RefType):

@@ -46,8 +46,6 @@ class TvmStyle(Style):
 
     def __init__(self, module: ir.Module, source: Document | None, table: Numbering) -> None:
         super().__init__(module, source, table)
-        #: The globals, types and constructors whose names had to change, with their sigils.
-        self.renamed: dict[str, str] = {}
         self._taken = {
             *(f"@{name}" for name in module.functions),
             *module.type_definitions,

@@ -8,6 +8,7 @@ from typing import Any
 from relaytext.errors import RelayTextError, RelayValueError, clip, near_miss
 from relaytext.ir import (
     Attrs,
+    Constructor,
     Expr,
     FuncType,
     GlobalTypeVar,
@@ -27,6 +28,7 @@ from relaytext.ir import (
 from relaytext.ir.attrs import Meta
 from relaytext.ir.document import Document
 from relaytext.ir.dtypes import DTYPE, normal_dtype
+from relaytext.ir.frozen import settle
 from relaytext.ir.ops import operators
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.syntax.building import Builder
@@ -40,6 +42,7 @@ from relaytext.target import VirtualDevice
 Attr = tuple[Any, Any, int] | tuple[Attrs, int]
 Annotation = tuple[Type | None, Span | None]
 
+_SHARED = frozenset({Op, GlobalVar, Constructor})
 _SPAN = re.compile(r"(.*):(-?[0-9]{1,10}):(-?[0-9]{1,10})", re.DOTALL)
 
 
@@ -102,7 +105,7 @@ class ValueBuilder(Builder):
 
     def function_type(self, params: tuple[TypeVar, ...] | None, args: Any, result: Type | None) -> Type:
         self.close_type_params(params)
-        return FuncType(self.spelled_out(args), *self.spelled_out([result]), params or ())  # type: ignore[arg-type]
+        return FuncType(self.spelled_out(args), self.spelled_out([result])[0], params or ())
 
     def ref_type(self, value: Type | None) -> Type:
         return RefType(*self.spelled_out([value]))
@@ -145,11 +148,19 @@ class ValueBuilder(Builder):
 
     # Comments
 
-    def annotation(self, at: int) -> Annotation:
+    def annotated(self, node: Expr, at: int) -> Expr:
+        """Give a node what its comment says, unless an earlier one has."""
+        checked_type, span = self._annotations.get(self.tokens[at]) or self._annotation(at)
+        if type(node) not in _SHARED:
+            if node.checked_type is None:
+                settle(node, "checked_type", checked_type)
+            if span is not None and node.span is None:
+                settle(node, "span", span)
+        return node
+
+    def _annotation(self, at: int) -> Annotation:
         """The type and span in ``/* ty=... span=... */``."""
         token = self.tokens[at]
-        if found := self._annotations.get(token):
-            return found
         written, _, span = f" {token[2:-2].strip()}".replace("\xa0", " ").partition(" span=")
         if written not in self._comment_types:
             self._comment_types[written] = self._comment_type(written[4:], at) if written else None
@@ -160,7 +171,7 @@ class ValueBuilder(Builder):
         depth = len(self._type_scopes)
         try:
             found: Type | None = self._decoded.get(text) if text.startswith("Tensor[") else None
-            return found or self.decode("type", text, at)  # type: ignore[no-any-return]
+            return found or self.decode("type", text, at)
         except Fault:  # it is only a comment
             del self._type_scopes[depth:]
             return None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from relaytext import ir
 from relaytext.errors import RelayTypeError, RelayValueError, near_miss
@@ -57,7 +57,7 @@ def write(node: Module | Expr, style: StyleName, keep_comments: bool = False) ->
     while True:
         file = _File(node, source, kind, Numbering(reserved), precautions, keep_comments or kind.as_read)
         code = file.code()
-        if not (file.names.take_precautions() or file.style.table.clashed):
+        if file.reads_back():
             return Printed("".join([code, *file.trailer()]), file.renamed())
         reserved = file.style.table.reserved
 
@@ -94,7 +94,8 @@ class _File:
         self._commented = (source or node.source) if keep_comments else None
         self.style = kind(self._module, source, table)
         self.names = Names(self.style, precautions)
-        self._layout = Layout(self.style, self.names, self._commented)
+        self._precautions = precautions
+        self._layout = Layout(self.style, self.names, self._commented, precautions.eager_blocks)
 
     def code(self) -> str:
         module, style = self._module, self.style
@@ -117,6 +118,13 @@ class _File:
                 f"{chr(10) * (lone is not None)}{comment}{chr(10) * (lone is None)}" for comment in after
             )
         return "\n".join([*head, body])
+
+    def reads_back(self) -> bool:
+        """False if this try was ambiguous. The precautions then say what the next must avoid."""
+        self._precautions.eager_blocks |= self._layout.needs_eager_blocks
+        return not (
+            self.names.take_precautions() or self.style.table.clashed or self._layout.needs_eager_blocks
+        )
 
     def _header(self, is_empty: bool) -> str:
         if self._source and self.style.as_read and not is_empty:
@@ -174,9 +182,6 @@ class _File:
             return ["\n", _OMITTED]
         return ["\n"] if style.as_read and (table.reserved or (source and source.trailer)) else []
 
-    def renamed(self) -> list[tuple[Any, str, str]]:
-        others = getattr(self.style, "renamed", {})
-        return [
-            *((var, repr(var), f"%{name}") for var, name in self.names.changed),
-            *((None, *pair) for pair in others.items()),
-        ]
+    def renamed(self) -> list[tuple[Expr | None, str, str]]:
+        variables = [(var, repr(var), f"%{name}") for var, name in self.names.changed]
+        return [*variables, *((None, old, new) for old, new in self.style.renamed.items())]
