@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -31,8 +32,8 @@ class Source:
         self.first_line = first_line
 
     @cached_property
-    def _line_starts(self) -> list[int]:
-        return [0, *accumulate(len(line) + 1 for line in self.text.split("\n"))]
+    def _line_starts(self) -> Sequence[int]:
+        return array("q", accumulate((len(line) + 1 for line in self.text.split("\n")), initial=0))
 
     def locate(self, offset: int) -> Location:
         row = bisect_right(self._line_starts, offset) - 1

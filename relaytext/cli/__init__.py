@@ -45,6 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return FINE
     except (RelayTextError, OSError) as error:
         return complain(error)
+    except MemoryError:
+        return complain(RelayTextError("relaytext: out of memory"))
     except KeyboardInterrupt:
         return INTERRUPTED
 

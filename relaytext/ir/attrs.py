@@ -10,6 +10,7 @@ from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir.dtypes import DTYPE, dtype_of, normal_dtype, number_key
 from relaytext.ir.graph import Opaque
 from relaytext.ir.limits import check_extent
+from relaytext.ir.nested import Nested
 from relaytext.ir.node import Expr, GlobalVar, as_device
 from relaytext.ir.ops import Field, operators, records
 from relaytext.ir.tensor import Tensor
@@ -35,7 +36,7 @@ class Verbatim:
     fingerprint: str
 
 
-class Attrs(Mapping[Any, Any]):
+class Attrs(Nested, Mapping[Any, Any]):
     """An immutable mapping, in the order written. Lists are tuples. ``attrs.axis`` is ``attrs["axis"]``.
 
     >>> Attrs({"axis": 1, "strides": [2, 2]}).strides
@@ -45,6 +46,7 @@ class Attrs(Mapping[Any, Any]):
     """
 
     __slots__ = ("written", "bare_keys", "record", "depth", "size", "exprs")
+    depth: int
 
     def __init__(self, items: Any = (), *, bare_keys: bool = False, record: Meta | None = None) -> None:
         #: True if, as a value, it was spelled as a record, ``{k=1}``, and not as a map, ``{"k"=1}``.
@@ -100,6 +102,12 @@ class Attrs(Mapping[Any, Any]):
     def _reach(self, depth: int) -> None:
         self.depth = max(self.depth, depth)
         check_extent("attribute value", depth, self.size)
+
+    def parts(self) -> list[Nested]:
+        values = [*self.written, *self.written.values()]
+        for value in values:
+            values += value if isinstance(value, tuple) else ()
+        return [value for value in values if isinstance(value, Nested)]
 
     def __getitem__(self, key: Any) -> Any:
         return plain(self.written[key])

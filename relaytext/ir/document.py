@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import cached_property
+from array import array
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from relaytext.errors import Location, Source
@@ -32,10 +33,11 @@ class Document(Source):
     """A text that was parsed. Nodes point into it by token number, which costs the parser nothing."""
 
     def __init__(
-        self, text: str, name: str | None, first_line: int, find_tokens: Callable[[str], list[int]]
+        self, text: str, name: str | None, first_line: int, find_tokens: Callable[[str], Iterator[int]]
     ) -> None:
         super().__init__(text, name, first_line)
         self._find_tokens = find_tokens
+        self._offsets = array("q")
         self.header = ""
         #: True if the text was an expression or a ``fn``, not a list of items.
         self.lone = False
@@ -52,12 +54,10 @@ class Document(Source):
         #: Statements that left no node behind, as ``(token, name)``: unused temps and free variables.
         self.unused: list[tuple[int, str]] = []
 
-    @cached_property
-    def _offsets(self) -> list[int]:
-        return self._find_tokens(self.text)
-
     def offset(self, token: int) -> int:
-        return self._offsets[token] if token < len(self._offsets) else len(self.text.rstrip())
+        if token >= len(self._offsets):  # look well past it, so that asking for each in turn stays linear
+            self._offsets = array("q", islice(self._find_tokens(self.text), 1000 + 4 * token))
+        return self._offsets[min(token, len(self._offsets) - 1)]
 
     def location(self, token: int) -> Location:
         return self.locate(self.offset(token))

@@ -7,11 +7,12 @@ from hashlib import sha256
 from typing import Any
 
 from relaytext.ir.attrs import NO_ATTRS, Attrs, essential, fields_of, value_key
+from relaytext.ir.collector import collector_paused
 from relaytext.ir.expr import Call, Function, Match, PrimFunc, Tuple, TupleGetItem, binders, dependencies
 from relaytext.ir.module import Module, TypeData
 from relaytext.ir.node import Constant, Constructor, Expr, GlobalVar, Op, OpaqueExpr, Var
 from relaytext.ir.order import post_order
-from relaytext.ir.patterns import Pattern, PatternConstructor, PatternTuple
+from relaytext.ir.patterns import Pattern
 from relaytext.ir.types import Type, TypeVar, rename_type_vars
 from relaytext.target import VirtualDevice
 
@@ -95,8 +96,7 @@ def _function(labeller: Labeller, fn: Function) -> Hashable:
 
 
 def _outline(pattern: Pattern) -> str:
-    inner = pattern.patterns if isinstance(pattern, (PatternTuple, PatternConstructor)) else ()
-    return f"{type(pattern).__name__}({','.join(map(_outline, inner))})"
+    return f"{type(pattern).__name__}({','.join(map(_outline, pattern.parts()))})"
 
 
 def _opaque(_: Labeller, expr: OpaqueExpr) -> Hashable:
@@ -160,6 +160,7 @@ def type_data_label(data: TypeData) -> Hashable:
     return len(data.type_vars), constructors
 
 
+@collector_paused()
 def _describe(node: Any, numbers: dict[Expr, int]) -> object:
     labeller = Labeller()
     if isinstance(node, Expr):

@@ -10,6 +10,12 @@ MAX_BLOCKS = 500
 MAX_PARTS = 2_000_000
 #: An absent ``meta[...]`` keeps its index, which can leave this many empty slots in a table.
 MAX_META_INDEX = 1_000_000
+#: The characters of a text, without its metadata.
+MAX_CODE = 256_000_000
+#: The tokens on one line, which leaves room for 100,000 parameters with their types and devices.
+MAX_LINE_TOKENS = 1_500_000
+#: The characters of one tensor type or one device.
+MAX_COARSE_TOKEN = 1_000_000
 #: The characters of one number. Converting a long one takes quadratic time.
 MAX_DIGITS = 400
 

@@ -8,13 +8,17 @@ from dataclasses import field
 from relaytext.ir.document import Span
 from relaytext.ir.frozen import frozen, settle
 from relaytext.ir.limits import check_extent
+from relaytext.ir.nested import Nested
 from relaytext.ir.node import Constructor, Expr, Var
 
 
 @frozen
-class Pattern:
+class Pattern(Nested):
     span: Span | None = field(default=None, kw_only=True)
     depth: int = field(default=1, init=False)
+
+    def parts(self) -> Sequence[Pattern]:
+        return getattr(self, "patterns", ())
 
     def leaves(self) -> list[Expr]:
         """The constructors and variables, from left to right."""

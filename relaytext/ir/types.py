@@ -12,6 +12,7 @@ from relaytext.ir.dtypes import normal_dtype, number_key
 from relaytext.ir.frozen import frozen, settle
 from relaytext.ir.graph import MetaRef, Opaque
 from relaytext.ir.limits import check_extent
+from relaytext.ir.nested import Nested
 
 _TYPE_VAR = re.compile("\0[^\0]*\0")
 
@@ -35,18 +36,21 @@ Dim = int | AnyDim | Opaque | MetaRef
 
 
 @frozen
-class Type:
+class Type(Nested):
     span: Span | None = field(default=None, kw_only=True)
     depth: int = field(init=False)
     size: int = field(init=False)
     _fingerprint: str = field(init=False)
 
     def __post_init__(self) -> None:
-        self._measure(())
+        self._measure()
 
-    def _measure(self, parts: Sequence[Type]) -> None:
+    def parts(self) -> Sequence[Type]:
+        return ()
+
+    def _measure(self) -> None:
         depth = size = 0
-        for part in parts:
+        for part in self.parts():
             if not isinstance(part, Type):
                 raise RelayTypeError(f"expected a type, not {type(part).__name__}")
             depth, size = max(depth, part.depth), size + part.size
@@ -94,7 +98,7 @@ class TensorType(Type):
     def __post_init__(self) -> None:
         settle(self, "shape", tuple(map(_dim, self.shape)))
         settle(self, "dtype", normal_dtype(self.dtype))
-        self._measure(())
+        self._measure()
         settle(self, "size", 1 + len(self.shape))
 
     def _describe(self) -> str:
@@ -114,7 +118,10 @@ class TupleType(Type):
 
     def __post_init__(self) -> None:
         settle(self, "fields", tuple(self.fields))
-        self._measure(self.fields)
+        self._measure()
+
+    def parts(self) -> Sequence[Type]:
+        return self.fields
 
     def _describe(self) -> str:
         return f"({_listed(self.fields)})"
@@ -156,7 +163,10 @@ class TypeCall(Type):
 
     def __post_init__(self) -> None:
         settle(self, "args", tuple(self.args))
-        self._measure(self.args)
+        self._measure()
+
+    def parts(self) -> Sequence[Type]:
+        return self.args
 
     def _describe(self) -> str:
         return f"{self.func.name_hint!r}[{_listed(self.args)}]"
@@ -176,7 +186,10 @@ class FuncType(Type):
     def __post_init__(self) -> None:
         settle(self, "arg_types", tuple(self.arg_types))
         settle(self, "type_params", type_parameters(self.type_params))
-        self._measure((*self.arg_types, self.ret_type))
+        self._measure()
+
+    def parts(self) -> Sequence[Type]:
+        return (*self.arg_types, self.ret_type)
 
     def _describe(self) -> str:
         text = f"({_listed(self.arg_types)}) -> {_listed([self.ret_type])}"
@@ -190,8 +203,8 @@ class FuncType(Type):
 class RefType(Type):
     value: Type
 
-    def __post_init__(self) -> None:
-        self._measure((self.value,))
+    def parts(self) -> Sequence[Type]:
+        return (self.value,)
 
     def _describe(self) -> str:
         return f"ref({_listed([self.value])})"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from typing import Any, TypeVar
 
+from relaytext.ir.limits import MAX_COARSE_TOKEN
 from relaytext.syntax import lalr
 from relaytext.syntax.lexer import Fault, lexer_for
 from relaytext.syntax.messages import CUT_SHORT, explain
@@ -31,6 +33,8 @@ class Builder:
 
     def decode(self, start: str, text: str, at: int, builder: Builder | None = None) -> Any:
         """Parse ``text``, the token numbered ``at``, from another start rule."""
+        if len(text) > MAX_COARSE_TOKEN and start in ("tensor", "device"):
+            raise Fault(f"this {start} takes more than {MAX_COARSE_TOKEN:,} characters", at)
         lexer = lexer_for(start)
         tokens = lexer.split(text)
         try:
@@ -39,7 +43,9 @@ class Builder:
             message = fault.message
             if self.tokens[at + 1]:  # it is only the token that ends early
                 message = message.removeprefix(f"{CUT_SHORT}: ")
-            raise Fault(message, at, lexer.offsets(text)[fault.at] + fault.shift) from None
+            raise Fault(
+                message, at, next(islice(lexer.offsets(text), fault.at, None)) + fault.shift
+            ) from None
 
     def first(self, item: T) -> list[T]:
         return [item]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Set
 from functools import cache
+from itertools import islice
 
 from relaytext.syntax.table import END, load_table
 
@@ -60,8 +61,11 @@ class Lexer:
         tokens.append("")
         return tokens
 
-    def offsets(self, text: str, names: Set[str] = frozenset()) -> list[int]:
-        return [start for start, _ in self.scan(text, names)]
+    def has_more_tokens(self, text: str, count: int) -> bool:
+        return next(islice(self._token.finditer(text), count, None), None) is not None
+
+    def offsets(self, text: str, names: Set[str] = frozenset()) -> Iterator[int]:
+        return (start for start, _ in self.scan(text, names))
 
     def scan(self, text: str, names: Set[str] = frozenset()) -> Iterator[tuple[int, int]]:
         """Where each token starts and ends. A variable such as ``%a-1`` is cut after one of ``names``."""

@@ -49,7 +49,7 @@ def explain(error: Unexpected, tokens: list[str]) -> Fault:
     wanted = _in_words(expected)
     if not found:
         return Fault(f"{CUT_SHORT}: expected {wanted}", at)
-    if found.startswith(("/*", '"')) and not after and not (len(found) > 1 and found[-1] == found[0] == '"'):
+    if not after and (found.startswith("/*") or (found[0] == '"' and not _is_closed(found))):
         return Fault(f"this {'comment' if found[0] == '/' else 'string'} is never closed", at)
     if found == "…" or found == after == "." or (found == "." and before.endswith("..")):
         return Fault(f"{CUT_SHORT}: `...` stands where part of the program was", at)
@@ -62,6 +62,10 @@ def explain(error: Unexpected, tokens: list[str]) -> Fault:
         f"`{clip(found.partition(chr(10))[0], 40)}`" if found[0].isprintable() else f"U+{ord(found[0]):04X}"
     )
     return Fault(f"expected {wanted}, found {shown}{_hint(before, found, expected)}", at)
+
+
+def _is_closed(string: str) -> bool:
+    return string[1:].replace("\\\\", "").replace('\\"', "").endswith('"')
 
 
 def _hint(before: str, found: str, expected: set[str]) -> str:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from relaytext.errors import ParseError, RelayTypeError, Source
 from relaytext.ir import Expr, Module, PrimFunc
+from relaytext.ir.collector import collector_paused
 from relaytext.ir.document import Document
 from relaytext.ir.frozen import settle
+from relaytext.ir.limits import MAX_CODE, MAX_LINE_TOKENS
 from relaytext.syntax.items import FileBuilder
 from relaytext.syntax.lexer import KIND, Fault, lexer_for, name_length
 from relaytext.syntax.literals import read_word
@@ -29,6 +31,7 @@ DUMP_START = re.compile(
     r"|\bfn (?:\[[^\]\n]{0,200}\])?\((?:%|\) (?:\{|->[^{\n]{0,2000}\{)|\w+=)|\bfree_var %|^ *%0 = ",
     re.MULTILINE,
 )
+_LONG_LINE = re.compile(f"^.{{{MAX_LINE_TOKENS},}}", re.MULTILINE)
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
 
 
@@ -65,19 +68,31 @@ def read(
     if not isinstance(src, str):
         raise RelayTypeError(f"expected Relay text as a str, not {type(src).__name__}; use load for a file")
     text = plain_text(src)
-    attempt = _Attempt(text, name, meta, first_line, frozenset())
-    try:
-        return attempt.run()
-    except Fault as fault:
-        error = attempt.error(fault)
-    # The lexer takes `%a-1` for one name, as TVM prints such names. If it is not one, cut it and try again.
-    if names := attempt.names_to_cut_at():
-        attempt = _Attempt(text, name, meta, first_line, names)
-        try:
-            return attempt.run()
-        except Fault as fault:
-            error = max(error, attempt.error(fault), key=lambda each: each.offset)
-    raise error
+    if len(text) > MAX_LINE_TOKENS:
+        _check_size(Source(text, name, first_line))
+    errors: list[ParseError] = []
+    names: frozenset[str] = frozenset()
+    with collector_paused():
+        # The lexer takes `%a-1` for one name, as TVM prints such names. If it is none, cut it and try again.
+        while names or not errors:
+            attempt = _Attempt(text, name, meta, first_line, names)
+            try:
+                return attempt.run()
+            except Fault as fault:
+                errors.append(attempt.error(fault))
+            names = frozenset() if names else attempt.names_to_cut_at()
+    errors.sort(key=lambda error: -error.offset)
+    raise errors.pop(0)
+
+
+def _check_size(source: Source) -> None:
+    text = source.text
+    end = next((at for mark in _METADATA_MARKS if (at := text.find(f"\n{mark}")) >= 0), len(text))
+    if end > MAX_CODE:
+        raise ParseError(f"this text has more than {MAX_CODE:,} characters of code", source, 0)
+    for line in _LONG_LINE.finditer(text, 0, end):
+        if lexer_for("file").has_more_tokens(line[0], MAX_LINE_TOKENS):
+            raise ParseError(f"this line has more than {MAX_LINE_TOKENS:,} tokens", source, line.start())
 
 
 def plain_text(text: str) -> str:
@@ -86,7 +101,7 @@ def plain_text(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _token_offsets(names: Set[str], text: str) -> list[int]:
+def _token_offsets(names: Set[str], text: str) -> Iterator[int]:
     return lexer_for("file").offsets(text, names)
 
 
@@ -143,17 +158,24 @@ class _Attempt:
             return self._tokens[fault.at] == "@main"
         if self._kinds[self._tokens[fault.at]] == KIND["HEADER"]:
             return fault.message.startswith("expected")
-        opened = sum(token[:1] == "{" for token in before) - before.count("}")
+        opened = before.count("{") + before.count("{virtual_device=") - before.count("}")
         in_item = re.match(
             r"\s*(?:def|fn|type|extern|free_var|let|#\[|%)", text[line_start : line_start + 100]
         )
         mid_list = before.count("(") > before.count(")") and "def" in before
-        return opened <= 0 and not in_item and not mid_list and bool(DUMP_START.search(text))
+        return (
+            opened <= 0
+            and not in_item
+            and not mid_list
+            and bool(DUMP_START.search(text, 0, offset + 1_000_000))
+        )
 
     def names_to_cut_at(self) -> frozenset[str]:
         """The variables that the text declares, if some other token starts with one of them."""
         tokens, local = self._tokens, KIND["LOCAL"]
         found = {token for token, kind in self._kinds.items() if kind == local}
+        if all(token[1:].isidentifier() for token in found):
+            return frozenset()
         typed = {a for a, b in pairwise(tokens) if b == ":" and a in found}
         counts = Counter(tokens)  # `%x:A` is a name and a type, unless it is used under that name
         bound = {key for key in self._builder.scopes.latest if ":" not in key or counts[key] > 1}

@@ -86,7 +86,7 @@ class RemarkCollector:
             if beside and before in ends:
                 _trail(ends[before].remarks, text)
             elif before is None and (source.header or self._lines_between(after - 1, after, tokens) > 1):
-                outer.before.append(text)
+                outer.before.append(text + "\n" * (self._lines_between(at, at + 1, tokens) > 1))
             elif after in starts:
                 starts[after].remarks.before.append(text)
             elif inside is None:

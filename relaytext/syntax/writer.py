@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from relaytext import ir
 from relaytext.errors import RelayTypeError, RelayValueError, near_miss
 from relaytext.ir import Expr, Function, MetaRef, Module, PrimFunc
+from relaytext.ir.collector import collector_paused
 from relaytext.ir.document import Document
 from relaytext.syntax.layout import Layout, indented
 from relaytext.syntax.literals import word
@@ -56,7 +57,8 @@ def write(node: Module | Expr, style: StyleName, keep_comments: bool = False) ->
     precautions = Precautions()
     while True:
         file = _File(node, source, kind, Numbering(reserved), precautions, keep_comments or kind.as_read)
-        code = file.code()
+        with collector_paused():
+            code = file.code()
         if file.reads_back():
             return Printed("".join([code, *file.trailer()]), file.renamed())
         reserved = file.style.table.reserved
@@ -113,7 +115,7 @@ class _File:
         head = [*filter(None, [self._header(is_empty=not body and not attrs)]), *devices, *attrs]
         if self._commented is self._source and self._commented:
             before, after = self._commented.outer_remarks
-            head[:0] = [*before, *[""] * bool(before and not self._header(is_empty=False))]
+            head[:0] = before
             body += "".join(
                 f"{chr(10) * (lone is not None)}{comment}{chr(10) * (lone is None)}" for comment in after
             )
