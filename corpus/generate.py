@@ -32,7 +32,9 @@ def function(params, body, device=None, **attrs):
 
 
 def module(body, params=None, **rest):
-    return tvm.IRModule({"main": function(relay.analysis.free_vars(body) if params is None else params, body, **rest)})
+    return tvm.IRModule(
+        {"main": function(relay.analysis.free_vars(body) if params is None else params, body, **rest)}
+    )
 
 
 def typed(mod):
@@ -81,8 +83,11 @@ def expressions():
     shared, go, cell = relay.tanh(a), var("go", None), var("cell", None)
     yield "call-chain", module(relay.sigmoid(relay.log(a) * b))
     yield "call-shared-operand", module(shared * shared + shared)
-    yield "call-global", tvm.IRModule(
-        {(name := relay.GlobalVar("square")): function([a], a * a), "main": function([b], name(name(b)))}
+    yield (
+        "call-global",
+        tvm.IRModule(
+            {(name := relay.GlobalVar("square")): function([a], a * a), "main": function([b], name(name(b)))}
+        ),
     )
     yield "tuple-sizes", module(relay.Tuple([relay.Tuple([]), relay.Tuple([a]), relay.Tuple([a, b])]))
     yield "tuple-projection", module(relay.split(a, 3)[1] - relay.Tuple([b, a])[0])
@@ -95,8 +100,11 @@ def expressions():
     yield "if-temp-leaves-its-branch", module(relay.If(flag, shared + a, shared * b))
     yield "if-temp-used-above-its-block", module(relay.If(flag, shared, b) + relay.cos(relay.sin(shared)))
     yield "function-closure", module(function([tmp], function([b], tmp + b + a))(a)(a))
-    yield "reference", module(
-        relay.Let(cell, relay.RefCreate(a), relay.Let(go, relay.RefWrite(cell, b), relay.RefRead(cell)))
+    yield (
+        "reference",
+        module(
+            relay.Let(cell, relay.RefCreate(a), relay.Let(go, relay.RefWrite(cell, b), relay.RefRead(cell)))
+        ),
     )
     twice = function([a], relay.Let(tmp, relay.cos(relay.sin(a)), tmp))
     yield "function-under-two-names", tvm.IRModule({"alias": twice, "main": twice})
@@ -106,7 +114,10 @@ def expressions():
     yield "match-constructors", first_or(a, var("head"))
     yield "match-typed", typed(first_or(a, var("head")))
     pattern = relay.PatternTuple([relay.PatternVar(tmp), relay.PatternWildcard()])
-    yield "match-partial-tuple", module(-relay.Match(relay.Tuple([a, b]), [relay.Clause(pattern, tmp)], False))
+    yield (
+        "match-partial-tuple",
+        module(-relay.Match(relay.Tuple([a, b]), [relay.Clause(pattern, tmp)], False)),
+    )
     yield "constructor-calls", with_chain(lambda chain, link, end: link(a, link(b, end())))
     yield "constructor-as-value", with_chain(lambda chain, link, end: go(link, a))
 
@@ -122,7 +133,10 @@ def types():
         "wide-size": [relay.TensorType((tvm.tir.IntImm("int64", 2**33), 0), "int8")],
         "symbolic-size": [relay.TensorType((size, size * 2), "float32"), relay.TensorType((size,), "int64")],
         "tuples": [relay.TupleType([]), relay.TupleType([relay.TupleType([VECTOR]), VECTOR])],
-        "functions": [relay.FuncType([VECTOR], relay.FuncType([], VECTOR)), relay.FuncType([item], item, [item])],
+        "functions": [
+            relay.FuncType([VECTOR], relay.FuncType([], VECTOR)),
+            relay.FuncType([item], item, [item]),
+        ],
         "reference": [relay.RefType(VECTOR)],
         "incomplete": [relay.IncompleteType()],
     }
@@ -144,7 +158,10 @@ def values():
         "in-metadata": [(200, "uint8"), (-3, "int8")],
     }
     for name, listed in scalars.items():
-        yield f"scalar-{name}", module(relay.Tuple([relay.const(np.array(*each), each[1]) for each in listed]))
+        yield (
+            f"scalar-{name}",
+            module(relay.Tuple([relay.const(np.array(*each), each[1]) for each in listed])),
+        )
     yield "constant-shared", typed(module((a + weights) * weights))
     yield "constant-numbering", module(relay.const(np.ones(3, "float32")) - relay.exp(weights))
     yield "attribute-lists", module(relay.nn.pad(relay.nn.max_pool2d(image, (3, 3), (2, 2)), [(0, 1)] * 4))
@@ -177,7 +194,10 @@ def devices():
     yield "let", module(relay.Let(tmp, relay.exp(a), tmp))
     yield "pattern", first_or(a, var("head", device=CPU))
     yield "free-variable", relay.exp(var("a", device=TEXTURE))
-    yield "on-device", module(on_device(on_device(-a, CPU) + b, GPU, constrain_result=True, constrain_body=False))
+    yield (
+        "on-device",
+        module(on_device(on_device(-a, CPU) + b, GPU, constrain_result=True, constrain_body=False)),
+    )
     yield "copy", module(relay.op._make.DeviceCopy(a, CPU, TEXTURE))
     yield "without-target", module(var("a", device=VirtualDevice(tvm.cuda(3))))
     yield "target-options", module(var("a", device=VirtualDevice(tvm.cpu(0), flagged)))
@@ -188,7 +208,12 @@ def devices():
 def residual_network(blocks, hint=None):
     def unit(value, name, channels, stride=1):
         value = relay.nn.conv2d(
-            value, relay.var(f"{name}.weight"), (stride, stride), (1, 1), channels=channels, kernel_size=(3, 3)
+            value,
+            relay.var(f"{name}.weight"),
+            (stride, stride),
+            (1, 1),
+            channels=channels,
+            kernel_size=(3, 3),
         )
         return relay.nn.batch_norm(value, *(relay.var(f"{name}.{part}") for part in "gbmv"))[0]
 
@@ -242,7 +267,9 @@ def main():
     for name, program in [("perceptron", perceptron()), ("match", typed(first_or(var("a"), var("head"))))]:
         (HERE / "json" / f"{name}.json").write_text(tvm.ir.save_json(program))
     with_tir = tvm.IRModule({"halve": halve, "main": dict(devices())["planned"]["main"]})
-    (HERE / "json" / "tir-and-attributes.json").write_text(tvm.ir.save_json(with_tir.with_attr("note", "kept")))
+    (HERE / "json" / "tir-and-attributes.json").write_text(
+        tvm.ir.save_json(with_tir.with_attr("note", "kept"))
+    )
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ _SHALLOW = 20
 
 
 class Nested:
-    """Lets pickle and deepcopy reach the limit of nesting, though they take several frames a level."""
+    """Lets code that takes several frames a level, such as pickle, reach the limit of nesting."""
 
     __slots__ = ()
 
@@ -23,13 +23,25 @@ class Nested:
     def parts(self) -> Sequence[Nested]:
         return ()
 
+    def deep_parts(self) -> list[Any]:
+        """The parts, at any level, that are themselves deep, innermost first. Nearly always there are none.
+
+        A recursive function that remembers its results stays shallow if it takes these first.
+        """
+        if self.depth <= _SHALLOW:
+            return []
+        found: dict[int, Nested] = {id(self): self}  # by id, since hashing one takes a look at all of it
+
+        def below(key: int) -> list[int]:
+            parts = {id(part): part for part in found[key].parts() if part.depth >= _SHALLOW}
+            found.update(parts)
+            return list(parts)
+
+        return [found[key] for key in post_order([id(self)], below)[:-1]]
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         usual = object.__reduce_ex__(self, 2)
-        if self.depth <= _SHALLOW:
-            return usual
-        # Given the deep parts innermost first, they find each one's own parts already done.
-        deep = post_order([self], lambda value: [part for part in value.parts() if part.depth > _SHALLOW])
-        return _blank, (type(self), deep[:-1]), *usual[2:]
+        return (_blank, (type(self), deep), *usual[2:]) if (deep := self.deep_parts()) else usual
 
 
 def _blank(kind: type, _parts: object) -> object:

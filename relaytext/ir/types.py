@@ -66,7 +66,8 @@ class Type(Nested):
     def fingerprint(self) -> str:
         """A text that is the same exactly for equal types. A free type variable stands in it between NULs."""
         if not self._fingerprint:
-            settle(self, "_fingerprint", self._describe())
+            for part in (*self.deep_parts(), self):
+                settle(part, "_fingerprint", part._fingerprint or part._describe())
         return self._fingerprint
 
     def __eq__(self, other: object) -> bool:
@@ -85,7 +86,7 @@ def rename_type_vars(fingerprint: str, names: Mapping[str, str]) -> str:
 
 
 def _listed(types: Sequence[Type]) -> str:
-    return ", ".join(map(Type.fingerprint.fget, types))  # type: ignore[attr-defined]  # saves a frame a level
+    return ", ".join([each.fingerprint for each in types])
 
 
 @frozen

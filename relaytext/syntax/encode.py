@@ -75,7 +75,7 @@ def _check_suits(key: str, value: Any, field: Field) -> None:
         suits = value is None or isinstance(value, nullable.get(field.type, object))
     if not suits and not isinstance(value, (Opaque, ir.MetaRef)):
         wanted = "int32" if field.type == "int" else field.type.lower()
-        raise RelayValueError(f"TVM's attribute {key} holds a {wanted}, not {clip(repr(value))}")
+        raise RelayValueError(f"TVM's attribute {key} must be of type {wanted}, not {clip(repr(value))}")
 
 
 class Encoder:

@@ -193,12 +193,14 @@ class ExpressionBuilder(StatementBuilder):
         )
 
     def clause_head(self, pattern: Pattern, at: int) -> tuple[Pattern, int, Hidden]:
+        self.deepen(at, self.tokens[at + 1] != "{")
         return pattern, at, self.bind_together([leaf for leaf in pattern.leaves() if isinstance(leaf, Var)])
 
     def clause(
         self, head: tuple[Pattern, int, Hidden], body: Expr
     ) -> tuple[Clause, tuple[int, Remarks] | None]:
         pattern, at, hidden = head
+        self.deepen(at, -(self.tokens[at + 1] != "{"))
         self.scopes.unbind(hidden)
         return Clause(pattern, body), self.remarks.arm(at, body) if self.remarks else None
 

@@ -105,7 +105,9 @@ class FileBuilder(ExpressionBuilder):
             if not isinstance(node, (Opaque, MetaRef)):
                 raise Fault(f"{token} is not a TIR function", body)
         elif closing := re.search(r"\n([^\S\n]*)\}\Z", token[-1000:]):
-            node = token.replace("\n" + closing[1], "\n")
+            node = token.replace("\n" + closing[1], "\n").replace("\xa0", " ")
+            if re.match(r"[^\n]*(?:[ \t]\n|\n[ \t]*\n)", node):  # no printer did this, so it is from a paste
+                node = "\n".join(filter(None, map(str.rstrip, node.split("\n"))))
         else:
             raise Fault(f"{CUT_SHORT}: this primfn has no closing brace on a line of its own", body)
         self._define(at, PrimFunc(node, source=self.source, at=at))

@@ -14,6 +14,7 @@ _COLOUR = re.compile(r"\x1b\[[0-?]{0,40}[ -/]?[@-~]")
 _ESCAPED_DUMP = re.compile(r'(?:\{|;|"\])\\n')
 _NOTEBOOK_LINE = re.compile(r'\s*"(.*)",?\s*')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|.)")
+_CLOSING_QUOTE = re.compile(r"""['"][\s,)\]}]{0,20}$""")
 _BANNER = re.compile(r"pass|before|after|print ?ir", re.IGNORECASE)
 
 _HEAD = re.compile(r"\s*(?:#\[(?:version|device |attrs\()|v0\.0\.[0-9]\s*$)")
@@ -74,7 +75,7 @@ def _lines_of(text: str) -> tuple[list[int], list[str]]:
         if is_notebook and (literal := _NOTEBOOK_LINE.fullmatch(line.rstrip())):
             line = _COLOUR.sub("", _ESCAPE.sub(_unescaped, literal[1])).removesuffix("\n")
         elif _ESCAPED_DUMP.search(line) and not _ITEM.match(line) and not line.rstrip().endswith(("{", ";")):
-            line = _ESCAPE.sub(_unescaped, line)
+            line = _ESCAPE.sub(_unescaped, _CLOSING_QUOTE.sub(r"\\n\g<0>", line))
         found += line.split("\n")
         numbers += [number] * (len(found) - len(numbers))
     return numbers, found

@@ -53,7 +53,7 @@ def explain(error: Unexpected, tokens: list[str]) -> Fault:
         return Fault(f"this {'comment' if found[0] == '/' else 'string'} is never closed", at)
     if found == "…" or found == after == "." or (found == "." and before.endswith("..")):
         return Fault(f"{CUT_SHORT}: `...` stands where part of the program was", at)
-    if "BRACE_DEVICE" in expected and "COLON" in expected and found in "{<" and re.match(r"\w", after):
+    if _follows_binder(before, expected) and found in ("{", "<") and re.match(r"\w", after):
         key = after.partition("=")[0]
         return Fault(f"a variable takes only virtual_device here, not {clip(key)}", at + 1)
     if found in ("{", "}") and before == ";":
@@ -62,6 +62,10 @@ def explain(error: Unexpected, tokens: list[str]) -> Fault:
         f"`{clip(found.partition(chr(10))[0], 40)}`" if found[0].isprintable() else f"U+{ord(found[0]):04X}"
     )
     return Fault(f"expected {wanted}, found {shown}{_hint(before, found, expected)}", at)
+
+
+def _follows_binder(before: str, expected: set[str]) -> bool:
+    return before.startswith("%") and "PLUS" not in expected and not before[1:].isdigit()
 
 
 def _is_closed(string: str) -> bool:
@@ -75,7 +79,7 @@ def _hint(before: str, found: str, expected: set[str]) -> str:
         return "; there is no unary minus, so write negative(...)"
     if found == "if" and before == "else":
         return "; write else { if ... }"
-    if before.startswith("%") and "COLON" in expected and re.match(r"[\w(\[=]", found):
+    if _follows_binder(before, expected) and re.match(r"[\w(\[=]", found):
         return '; a name that holds spaces, brackets, commas or `=` needs quotes, as in %"my input"'
     return ""
 

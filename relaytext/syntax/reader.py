@@ -27,7 +27,7 @@ MetaTable = Mapping[str, Sequence[Any]]
 #: The start of a dump, which in a log may come after a prefix, a bracket or a banner.
 DUMP_START = re.compile(
     r'#\[version\s*=\s*"|#\[device |#\[attrs\(|^ *v0\.0\.[0-9] *$'
-    r"|\bdef @|\btype [\w.]+(?:\[[^\]\n]{0,200}\])? \{\s*$|@[^\s@]{1,400} = primfn\("
+    r"|\bdef @|\btype (?:[\w.]+|`[^`\n]{0,200}`)(?:\[[^\]\n]{0,200}\])? \{\s*$|@[^\s@]{1,400} = primfn\("
     r"|\bfn (?:\[[^\]\n]{0,200}\])?\((?:%|\) (?:\{|->[^{\n]{0,2000}\{)|\w+=)|\bfree_var %|^ *%0 = ",
     re.MULTILINE,
 )
@@ -137,7 +137,7 @@ class _Attempt:
             settle(node, "source", source)
         has_tir = isinstance(node, Module) and any(isinstance(f, PrimFunc) for f in node.functions.values())
         source.kept_table = self._table.kept(has_tir)
-        if has_tir and source.text.endswith("\n\n") and not source.trailer:
+        if has_tir and source.text.endswith("}\n\n") and not source.trailer:
             source.trailer = "blank"
         if self._remarks:
             self._remarks.distribute(

@@ -22,7 +22,8 @@ from relaytext.target.device import UNCONSTRAINED
 
 #: A let's variable, its value, the number of its token and the name that it hid. A temp leaves None.
 Statement = tuple[Var, Expr, int, Hidden] | None
-LetHead = tuple[Var, int, Hidden]
+#: The same before the value is read, and whether that value is another let without brackets.
+LetHead = tuple[Var, int, Hidden, bool]
 
 
 class Signature(NamedTuple):
@@ -143,10 +144,13 @@ class StatementBuilder(ValueBuilder):
         # `let %a = %a + 1` means the old %a, but a function may call itself.
         hides = self.scopes.find(key_of(var.name_hint)) is not None
         sees_itself = not hides or self.next_token(equals) == "fn"
-        return var, at, self.scopes.bind((var,)) if sees_itself else []
+        if nests := self.tokens[equals + 1] == "let":
+            self.deepen(equals + 1)
+        return var, at, self.scopes.bind((var,)) if sees_itself else [], nests
 
     def let(self, head: LetHead, value: Expr, end: int) -> Statement:
-        var, at, hidden = head
+        var, at, hidden, nests = head
+        self._depth -= nests
         if self.temps.is_settled:
             self.scopes.confirm(var, value)
         if self.remarks:
@@ -166,11 +170,14 @@ class StatementBuilder(ValueBuilder):
         return body
 
     def open_block(self, at: int) -> int:
-        self._depth += 1
+        self.deepen(at)
         self.block_start = at
+        return at
+
+    def deepen(self, at: int, levels: int = 1) -> None:
+        self._depth += levels
         if self._depth > MAX_BLOCKS:
             raise Fault(f"blocks are nested more than {MAX_BLOCKS} deep", at)
-        return at
 
     def block(self, start: int, body: Expr, end: int) -> Expr:
         self._depth -= 1

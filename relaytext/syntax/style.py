@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 from relaytext import ir
 from relaytext.ir import Attrs, Expr, MetaRef, Module, Opaque, Type
@@ -118,27 +118,33 @@ class Style:
         return ", ".join(map(self.type, types))
 
     def type(self, type_: Type) -> str:
-        if text := self._texts.get(id(type_)):
-            return text
+        return self._texts.get(id(type_)) or self._remember(type_)
+
+    def _remember(self, value: Type | Attrs) -> str:
+        for part in (*value.deep_parts(), value):
+            if id(part) not in self._texts:
+                self._texts[id(part)] = (
+                    self.spell_type(part) if isinstance(part, Type) else self.mapping(part)
+                )
+        return self._texts[id(value)]
+
+    def spell_type(self, type_: Type) -> str:
         if isinstance(type_, ir.TensorType):
-            text = self.tensor_type(type_)
-        elif isinstance(type_, ir.TupleType):
-            text = f"({self.types(type_.fields)}{',' * (len(type_.fields) == 1)})"
-        elif isinstance(type_, ir.FuncType):
+            return self.tensor_type(type_)
+        if isinstance(type_, ir.TupleType):
+            return f"({self.types(type_.fields)}{',' * (len(type_.fields) == 1)})"
+        if isinstance(type_, ir.FuncType):
             head = f"fn {self.type_params(type_.type_params)}"
-            text = f"{head}({self.types(type_.arg_types)}) -> {self.type(type_.ret_type)}"
-        elif isinstance(type_, ir.TypeCall):
-            text = f"{self.word(type_.func.name_hint)}[{self.types(type_.args)}]"
-        elif isinstance(type_, ir.RefType):
-            text = f"ref({self.type(type_.value)})"
-        elif isinstance(type_, ir.TypeVar):
-            text = self.type_var(type_.name_hint)
-        elif isinstance(type_, ir.GlobalTypeVar):
-            text = f"{self.word(type_.name_hint)}[]"
-        else:
-            text = self.value(type_.node)  # type: ignore[attr-defined]
-        self._texts[id(type_)] = text
-        return text
+            return f"{head}({self.types(type_.arg_types)}) -> {self.type(type_.ret_type)}"
+        if isinstance(type_, ir.TypeCall):
+            return f"{self.word(type_.func.name_hint)}[{self.types(type_.args)}]"
+        if isinstance(type_, ir.RefType):
+            return f"ref({self.type(type_.value)})"
+        if isinstance(type_, ir.TypeVar):
+            return self.type_var(type_.name_hint)
+        if isinstance(type_, ir.GlobalTypeVar):
+            return f"{self.word(type_.name_hint)}[]"
+        return self.value(cast(ir.OpaqueType, type_).node)
 
     def tensor_type(self, type_: ir.TensorType) -> str:
         if not type_.shape and type_.dtype and type_.dtype not in self.module.type_definitions:
@@ -175,9 +181,9 @@ class Style:
         return self.pairs(attrs.written)
 
     def function_attrs(self, attrs: Attrs) -> str:
-        if id(attrs) not in self._texts:
-            self._texts[id(attrs)] = self.pairs(attrs.written)
-        return self._texts[id(attrs)]
+        if (key := (id(attrs), "")) not in self._attrs:
+            self._attrs[key] = self.pairs(attrs.written)
+        return self._attrs[key]
 
     def pairs(self, items: Mapping[Any, Any], bare_keys: bool = True) -> str:
         return ", ".join([f"{self.key(key, bare_keys)}={self.value(value)}" for key, value in items.items()])
@@ -203,7 +209,7 @@ class Style:
         if isinstance(value, tuple):
             return f"[{', '.join(map(self.value, value))}]"
         if isinstance(value, Attrs):
-            return self.mapping(value)
+            return self._texts.get(id(value)) or self._remember(value)
         if isinstance(value, VirtualDevice):
             return self.device(value)
         if isinstance(value, Opaque):

@@ -124,14 +124,14 @@ class TvmStyle(Style):
 
     # Types
 
-    def type(self, type_: ir.Type) -> str:
+    def spell_type(self, type_: ir.Type) -> str:
         if isinstance(type_, ir.RefType):
             raise unreadable("the type of a reference")
         if isinstance(type_, ir.OpaqueType):
             raise unreadable(f"the type meta[{type_.node.type_key}]")
         if isinstance(type_, ir.FuncType) and type_.type_params:
             raise unreadable("the type of a generic function")
-        return super().type(type_)
+        return super().spell_type(type_)
 
     def tensor_type(self, type_: ir.TensorType) -> str:
         if not type_.dtype or "[" in type_.dtype:

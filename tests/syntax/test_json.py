@@ -1,0 +1,125 @@
+import json
+import sys
+import types
+
+import pytest
+from support import CORPUS, assert_reads_back, fixture_text, refusal
+
+import relaytext as rt
+
+WITH_TIR = "json/tir-and-attributes.json"
+WHOLE = [
+    path
+    for folder in ("tvm", "networks")
+    for path in sorted(CORPUS.glob(f"{folder}/*.relay"))
+    if not any(part in path.name for part in (".str.", ".brief.", "-tir"))
+]
+
+
+@pytest.mark.parametrize("path", WHOLE, ids=lambda path: path.stem)
+def test_a_module_survives_json(path):
+    module = rt.load(path)
+    again = rt.load_json(rt.save_json(module))
+    assert rt.structural_equal(again, module)
+    assert [(n.checked_type, n.span) for n in rt.walk(again) if isinstance(n, rt.Call)] == [
+        (n.checked_type, n.span) for n in rt.walk(module) if isinstance(n, rt.Call)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("perceptron", "networks/perceptron-with-weights"), ("match", "tvm/match-typed")]
+)
+def test_tvms_json_prints_as_tvm_printed_the_module(name, text):
+    printed = rt.print(rt.load(CORPUS / f"json/{name}.json"))
+    assert printed.partition("#[metadata]")[0] == fixture_text(f"{text}.relay").partition("#[metadata]")[0]
+
+
+def test_tir_and_module_attributes_pass_through_text_and_back():
+    module = rt.load(CORPUS / WITH_TIR)
+    text = rt.print(module)
+    assert '#[attrs(note="kept")]' in text
+    assert "@halve = meta[tir.PrimFunc][0]" in text
+    assert_reads_back(module)
+
+    def tir(graph):
+        return sorted(
+            node["type_key"] for node in json.loads(graph)["nodes"] if node["type_key"].startswith("tir.")
+        )
+
+    assert tir(rt.save_json(rt.parse(text))) == tir(fixture_text(WITH_TIR))
+
+
+def test_an_expression_of_an_unknown_kind_is_kept():
+    graph = rt.save_json(rt.parse("def @main() { abs(ref_read(ref(1))) }")).replace(
+        "relay.RefRead", "acme.Peek"
+    )
+    assert "acme.Peek" in rt.save_json(rt.parse(rt.print(rt.load_json(graph))))
+
+
+@pytest.mark.parametrize(
+    "value",
+    [rt.Target("cuda -arch=sm_80 -libs=a,b", "c"), rt.VirtualDevice("cpu", 2), rt.TensorType((rt.Any(), 2))],
+)
+def test_the_root_may_be_a_value(value):
+    assert rt.load_json(rt.save_json(value)) == value
+
+
+def test_type_parameters_with_one_name_stay_distinct():
+    graph = rt.save_json(rt.parse("def @main[P, Q](%x: P, %y: Q) { %y }")).replace('"Q"', '"P"')
+    assert rt.structural_equal(rt.load_json(graph), rt.parse("def @main[A, B](%x: A, %y: B) { %y }"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("abs(meta[relay.Constant][0])", "has no value"),
+        ("nn.softmax(1, axes=0)", "has no attribute axes"),
+        ("nn.softmax(1, axis=4294967296)", "must be of type int32"),
+        ("acme.op(1, tile=2)", "no record for the attributes of acme.op"),
+        ("Some(1)", "data type of the constructor Some"),
+    ],
+)
+def test_what_json_cannot_hold_is_an_error(text, message):
+    with pytest.raises(rt.RelayTextError, match=f"1:.*{message}"):
+        rt.save_json(rt.parse(text))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"relay.Function"', '"relay.Clause"', "must be a Pattern"),
+        ('"complete": "1"', '"other": "0"', "has no field 'complete'"),
+        ('"value": "3"', '"value": "three"', "malformed"),
+        ('"root": 1,', '"root": 1', "not valid JSON"),
+    ],
+)
+def test_malformed_json_is_located(old, new, message):
+    error = refusal(fixture_text("json/match.json").replace(old, new), rt.load_json)
+    assert message in error.message
+    assert error.line > 1
+
+
+def test_files_are_json_or_text_by_their_suffix(tmp_path):
+    module = rt.load(CORPUS / "tvm/device-planned.relay")
+    for name, start in (("a.json", "{"), ("a.relay", "#[version")):
+        rt.save(module, tmp_path / name)
+        assert (tmp_path / name).read_text().startswith(start)
+        assert rt.structural_equal(rt.load(tmp_path / name), module)
+
+
+def test_a_failed_save_leaves_the_file_as_it_was(tmp_path):
+    (tmp_path / "a.json").write_text("before")
+    with pytest.raises(rt.RelayTextError):
+        rt.save(rt.parse("meta[relay.Constant][0]"), tmp_path / "a.json")
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.json", "before")]
+
+
+def test_tvm_is_reached_through_its_json(monkeypatch):
+    tvm = types.SimpleNamespace(ir=types.SimpleNamespace(load_json=json.loads, save_json=json.dumps))
+    monkeypatch.setitem(sys.modules, "tvm", tvm)
+    monkeypatch.setitem(sys.modules, "tvm.relay", tvm)
+    module = rt.load(CORPUS / "tvm/device-let.relay")
+    assert rt.structural_equal(rt.from_tvm(rt.to_tvm(module)), module)
+    monkeypatch.setitem(sys.modules, "tvm.relay", None)
+    with pytest.raises(rt.RelayTextError, match="needs TVM with Relay"):
+        rt.to_tvm(module)

@@ -1,0 +1,63 @@
+import pytest
+from hypothesis import given
+from support import fixture_text, reprinted
+
+import relaytext as rt
+from relaytext.testing import strategies
+
+
+def code_for_tvm(text):
+    return reprinted(text, "tvm").partition("#[metadata]")[0]
+
+
+@given(strategies.modules(well_typed=True))
+def test_the_text_is_the_same_program(module):
+    assert rt.structural_equal(rt.parse(rt.print(module, style="tvm")), module)
+
+
+@pytest.mark.parametrize(
+    ("text", "wanted"),
+    [
+        ("fn (%in.1, %in_1, %type) { () }", "fn (%in_11, %in_1, %vtype)"),
+        ("def @a.b() { 1 } def @a_b() { @a.b() }", "def @a_b() {\n  @a_b_()\n}"),
+        ("type interval { A } def @f(%x: interval) { %x }", "%x: vinterval[]"),
+        ('fn (%x <virtual_device="cpu">) { %x }', "%x {virtual_device=meta[VirtualDevice][0]}"),
+        ("let %a = let %b = 1; %b; %a", "let %a = (\n  let %b = 1;\n  %b\n);"),
+        ("abs(match (1) { _ => 2 })", "%0 = (match (1) {"),
+        ("%0 = fn () { %f() }; let %f = on_device(%0); %f", "let %f = (\n  %0 = fn () {"),
+        (
+            "fn (%x: bfloat16) { (nanf, inff) }",
+            "(%x: Tensor[(), bfloat16]) {\n  (meta[relay.Constant][0], inff)",
+        ),
+        ("nn.dense(1, 2)", "nn.dense(1, 2, units=None)"),
+        ("clip(1, a_min=0, a_max=1e99f)", "clip(1, meta[relay.attrs.ClipAttrs][0])"),
+        ("trilu(1, 2, upper=False)", "trilu(1, 2, meta[relay.attrs.TriluAttrs][0])"),
+        (
+            'fn (a.b=1, flag=True, s="\\"") { 1 }',
+            "fn (flag=meta[IntImm][0], s=meta[runtime.String][0], a.b=1)",
+        ),
+    ],
+)
+def test_what_tvm_cannot_read_is_respelled(text, wanted):
+    assert wanted in code_for_tvm(text)
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("tvm/device-let", "the device of %tmp, which is not a parameter"),
+        ("tvm/module-with-tir", "a TIR function"),
+        ("tvm/type-reference", "the type of a reference"),
+        ("tvm/type-incomplete", r"meta\[IncompleteType\]"),
+        ("written/module-attributes", "the attributes of a module"),
+        ("written/names-in-quotes", "the attributes odd key of vendor op"),
+    ],
+)
+def test_what_cannot_be_respelled_is_named(name, reason):
+    with pytest.raises(rt.RelayTextError, match=f"{reason}.*save_json"):
+        code_for_tvm(fixture_text(f"{name}.relay"))
+
+
+def test_absent_metadata_is_named():
+    with pytest.raises(rt.RelayTextError, match=r"meta\[relay.Constant\]\[0\] has no value"):
+        code_for_tvm(fixture_text("tvm/constant-shared.str.relay"))

@@ -1,0 +1,50 @@
+import ast
+import subprocess
+import sys
+
+import pytest
+from support import CORPUS, ROOT
+
+import relaytext as rt
+
+BELOW = {
+    "errors": set(),
+    "target": {"errors"},
+    "ir": {"errors", "target"},
+    "syntax": {"errors", "target", "ir"},
+    "analysis": {"errors", "target", "ir"},
+    "transform": {"errors", "target", "ir", "analysis"},
+    "report": {"errors", "target", "ir", "syntax", "analysis"},
+    "testing": {"errors", "target", "ir", "syntax", "analysis", "transform", "report"},
+}
+
+
+def imports_of(layer):
+    package = ROOT / "relaytext"
+    paths = [*package.glob(f"{layer}.py"), *package.glob(f"{layer}/**/*.py")]
+    assert paths
+    for node in (node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))):
+        if isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Import):
+            yield from (f"{alias.name}." for alias in node.names)
+
+
+@pytest.mark.parametrize("layer", BELOW)
+def test_imports_run_one_way(layer):
+    imported = [name.split(".") for name in imports_of(layer)]
+    assert {parts[1] for parts in imported if parts[0] == "relaytext"} <= BELOW[layer] | {layer}
+    assert layer == "syntax" or all(parts[0] != "lark" for parts in imported)
+
+
+def test_every_public_name_is_there_and_print_is_not_exported():
+    assert all(getattr(rt, name) is not None for name in rt.__all__)
+    assert "print" not in rt.__all__
+    assert "print" in dir(rt)
+
+
+def test_reading_and_printing_import_nothing_heavy():
+    script = "import sys, relaytext as rt; rt.print(rt.load(sys.argv[1])); print(*sys.modules)"
+    file = CORPUS / "networks/perceptron-with-weights.relay"
+    loaded = subprocess.check_output([sys.executable, "-c", script, file], text=True).split()
+    assert not {"numpy", "lark", "hypothesis", "pytest", "tvm"}.intersection(loaded)
