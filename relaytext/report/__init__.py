@@ -1,0 +1,1 @@
+"""What people read about programs: their differences, their devices and their pictures."""

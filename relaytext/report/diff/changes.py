@@ -1,0 +1,104 @@
+"""What a diff consists of, and how it reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, overload
+
+from relaytext.errors import Location, clip, printable
+from relaytext.report.spelling import counted
+
+Kind = Literal[
+    "added", "removed", "replaced", "changed", "rewired", "moved", "sharing",
+    "constant", "device", "numbering",
+]  # fmt: skip
+
+_COLOURS = {"added": 32, "removed": 31}
+_OTHER_COLOUR = 33
+
+
+class Place(NamedTuple):
+    """Where a change is. ``old`` and ``new`` are None on a side that lacks the node or has no text."""
+
+    function: str | None = None
+    old: Location | None = None
+    new: Location | None = None
+    span: str | None = None
+    #: For want of a line, which node it is, such as ``nn.relu 3 of 49``.
+    landmark: str | None = None
+
+    @property
+    def lines(self) -> str:
+        lines = dict.fromkeys(str(side.line) for side in (self.old, self.new) if side)
+        return f"line {' -> '.join(lines)}" if lines else self.landmark or ""
+
+    def __str__(self) -> str:
+        function = "" if self.function is None else f"@{clip(self.function, 120)}"
+        text = ", ".join(filter(None, (function, printable(self.lines))))
+        return f"{text} [{clip(self.span, 120)}]".lstrip() if self.span else text
+
+    def export(self) -> dict[str, Any]:
+        def side(location: Location | None) -> dict[str, Any] | None:
+            return location and {"file": location.name, "line": location.line, "column": location.column}
+
+        return {"function": self.function, "old": side(self.old), "new": side(self.new), "span": self.span}
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One difference. ``also`` has its other places, as for a device that many nodes use."""
+
+    kind: Kind
+    message: str
+    place: Place = Place()  # noqa: RUF009
+    also: tuple[Place, ...] = ()
+
+    def render(self, colour: bool = False) -> str:
+        place, message = str(self.place), printable(self.message)
+        if colour:
+            message = f"\x1b[{_COLOURS.get(self.kind, _OTHER_COLOUR)}m{message}\x1b[0m"
+        return f"{place}: {message}" if place else message
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def export(self) -> dict[str, Any]:
+        also = [place.export() for place in self.also]
+        return {"kind": self.kind, "message": self.message, **self.place.export(), "also": also}
+
+
+class Diff(Sequence[Change]):
+    """The changes from one program to another. Its ``str`` is the report, a line for each."""
+
+    def __init__(self, changes: Iterable[Change], uncompared: int) -> None:
+        self._changes = tuple(changes)
+        #: How many constants could not be compared, because their data is absent.
+        self.uncompared = uncompared
+
+    @overload
+    def __getitem__(self, index: int) -> Change: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Change]: ...
+    def __getitem__(self, index: int | slice) -> Change | Sequence[Change]:
+        return self._changes[index]
+
+    def __len__(self) -> int:
+        return len(self._changes)
+
+    def render(self, colour: bool = False) -> str:
+        lines = [change.render(colour) for change in self._changes]
+        if self.uncompared:
+            lines.append(f"({counted(self.uncompared, 'constant')} not compared: the data is absent)")
+        return "\n".join(lines)
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def __repr__(self) -> str:
+        return f"<Diff of {counted(len(self), 'change')}>"
+
+    def export(self) -> dict[str, Any]:
+        """Plain dicts and lists, as ``relaytext diff --json`` prints them."""
+        changes = [change.export() for change in self._changes]
+        return {"equal": not changes, "changes": changes, "uncompared_constants": self.uncompared}

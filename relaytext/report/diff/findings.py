@@ -1,0 +1,80 @@
+"""Differences before they become changes. Those with one cause, wherever they are, become one change."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import NamedTuple
+
+from relaytext.ir import MetaRef
+from relaytext.report.diff.changes import Change, Kind, Place
+from relaytext.report.diff.sketch import listed
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    message: str
+    place: Place
+    #: Findings with the same cause are merged, under the first one's ``summary`` and all their subjects.
+    cause: Hashable = None
+    summary: str = ""
+    subject: str = ""
+
+
+def absent(old: MetaRef, new: MetaRef, place: Place) -> Finding:
+    """A reference to absent metadata, and the one in its place. They may be the same."""
+    return Finding("numbering", f"{old} -> {new}", place, (old, new))
+
+
+def merge(findings: Sequence[Finding], explained: bool = False) -> list[Change]:
+    """The changes. A renumbering is one only if nothing else, here or ``explained`` elsewhere, differs."""
+    groups: dict[Hashable, list[Finding]] = defaultdict(list)
+    for number, finding in enumerate(findings):
+        groups[number if finding.cause is None else (finding.kind, finding.cause)].append(finding)
+    references = [group for group in groups.values() if group[0].kind == "numbering"]
+    changes = [_change(group) for group in groups.values() if group[0].kind != "numbering"]
+    changes += _regrouped(references)
+    if changes or explained:
+        return changes
+    renumbered = [group[0] for group in references if len(set(_references(group))) > 1]
+    if not renumbered:
+        return []
+    shown = listed([finding.message for finding in renumbered[:5]], len(renumbered))
+    message = f"only the numbering of absent metadata differs: {shown}"
+    return [Change("numbering", message, renumbered[0].place, tuple(f.place for f in renumbered[1:]))]
+
+
+def _references(group: Sequence[Finding]) -> tuple[MetaRef, MetaRef]:
+    return group[0].cause  # type: ignore[return-value]
+
+
+def _regrouped(groups: list[list[Finding]]) -> Iterator[Change]:
+    """No renumbering gives one index two new ones, or two indexes one."""
+    olds, news = (Counter(_references(group)[side] for group in groups) for side in (0, 1))
+    taken: set[tuple[int, MetaRef]] = set()
+    # Where two uses disagree, the one that moved least keeps the entry.
+    for group in sorted(
+        groups, key=lambda g: (-len(g), abs(_references(g)[0].index - _references(g)[1].index))
+    ):
+        old, new = _references(group)
+        if (0, old) in taken or (1, new) in taken:
+            how = "now" if news[new] > 1 else "no longer"
+            message = f"{group[0].message}, which is {how} shared with another use"
+            yield Change("sharing", message, group[0].place, tuple(f.place for f in group[1:]))
+        elif olds[old] > 1 or news[new] > 1:
+            taken |= {(0, old), (1, new)}
+
+
+def _change(group: Sequence[Finding]) -> Change:
+    first, *rest = group
+    if not rest:
+        return Change(first.kind, first.message, first.place)
+    subjects = [_mention(finding, first.place) for finding in group[:5]]
+    message = f"{first.summary}, in {len(group):,} places: {listed(subjects, len(group))}"
+    return Change(first.kind, message, first.place, tuple(finding.place for finding in rest))
+
+
+def _mention(finding: Finding, first: Place) -> str:
+    place = finding.place
+    where = str(place._replace(span=None)) if place.function != first.function else place.lines
+    return finding.subject if where in ("", first.lines) else f"{finding.subject} ({where})"

@@ -1,0 +1,123 @@
+"""How two aligned vertices differ in what they say themselves, apart from their inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from relaytext import ir
+from relaytext.errors import clip
+from relaytext.ir.attrs import converted, essential, fields_of, plain
+from relaytext.ir.equality import Labeller
+from relaytext.ir.ops import Field
+from relaytext.report.diff import findings, sketch
+from relaytext.report.diff.changes import Place
+from relaytext.report.diff.findings import Finding
+from relaytext.report.diff.flow import VARIABLES, Vertex
+from relaytext.report.diff.values import contrast, devices, values
+from relaytext.report.spelling import Plain
+from relaytext.target import VirtualDevice
+
+_NOTHING = object()
+
+
+class Notes:
+    """The differences of one subject. They make one finding, except those that may recur elsewhere."""
+
+    def __init__(self, subject: str, place: Place, labeller: Labeller, style: Plain) -> None:
+        self._subject, self._place, self._labeller, self._style = subject, place, labeller, style
+        self._notes: list[str] = []
+        self._apart: list[Finding] = []
+
+    def findings(self) -> list[Finding]:
+        if not self._notes:
+            return self._apart
+        message = f"{self._subject} {', '.join(self._notes)}".lstrip()
+        return [Finding("changed", message, self._place), *self._apart]
+
+    def add(self, note: str) -> None:
+        self._notes.append(note)
+
+    def compare(self, a: Vertex, b: Vertex) -> None:
+        old, new = a.node, b.node
+        if a.kind == "call":
+            if a.head != b.head and a.label[1:] != b.label[1:]:  # type: ignore[index]
+                self.add(f"-> {sketch.title(b)}")
+            self.attrs(old.attrs, new.attrs, fields_of(a.head, old.attrs), fields_of(b.head, new.attrs))
+        elif a.kind in VARIABLES:
+            self._type("type", a, b, old.type_annotation, new.type_annotation)
+            self._device("device", old.virtual_device, new.virtual_device)
+        elif a.kind == "fn":
+            if len(old.type_params) != len(new.type_params):
+                lists = (self._style.type_params(fn.type_params) or "none" for fn in (old, new))
+                self._type_parameters(f"type parameters {contrast(*lists)}")
+            self._type("result type", a, b, old.ret_type, new.ret_type)
+            self._device("result device", old.virtual_device, new.virtual_device)
+            self.attrs(old.attrs, new.attrs, {}, {})
+        elif a.kind == "field":
+            self.add(f"-> .{new.index}")
+        elif a.kind == "match":
+            self.add(f"{'no longer' if old.complete else 'now'} has to be complete")
+        elif a.kind == "clause":
+            self.add(f"-> {clip(sketch.pattern(new.clauses[0].lhs))}")
+
+    def attrs(
+        self, old: ir.Attrs, new: ir.Attrs, old_fields: Mapping[str, Field], new_fields: Mapping[str, Field]
+    ) -> None:
+        ours, theirs = essential(old, old_fields), essential(new, new_fields)
+        for key in ours | theirs:
+            name = clip(key if isinstance(key, str) else self._style.value(key))
+            before, after = _given(key, ours, old_fields), _given(key, theirs, new_fields)
+            if before is _NOTHING or after is _NOTHING:
+                sign, value = ("+", after) if before is _NOTHING else ("-", before)
+                self.add(f"{sign} {name}={clip(self._style.value(value))}")
+            elif self._labeller.value(before) != self._labeller.value(after) or _absent(before):
+                self._value(name, before, after, key not in ours, key not in theirs)
+
+    def _value(self, name: str, old: Any, new: Any, was_default: bool, is_default: bool) -> None:
+        if isinstance(old, VirtualDevice) and isinstance(new, VirtualDevice):
+            self._device(name, old, new)
+        elif (ours := _absent(old)) and (theirs := _absent(new)) and ours.type_key == theirs.type_key:
+            self._apart.append(findings.absent(ours, theirs, self._place))
+        else:
+            text = values(old, new, self._style)
+            text = text.replace(" -> ", " (the default) -> ", 1) if was_default else text
+            self.add(f"{name} {text}{' (the default)' * is_default}")
+
+    def _device(self, name: str, old: VirtualDevice, new: VirtualDevice) -> None:
+        if old != new:
+            text = devices(old, new)
+            subject = self._subject if name == "device" else f"{self._subject} {name}".lstrip()
+            message = f"{self._subject} {name} {text}".lstrip()
+            self._apart.append(Finding("device", message, self._place, (old, new), f"device {text}", subject))
+
+    def _type(self, name: str, a: Vertex, b: Vertex, old: ir.Type | None, new: ir.Type | None) -> None:
+        if self._type_in(a, old) == self._type_in(b, new):
+            return
+        if old is None or new is None:
+            self.add(f"{name} {contrast(*(self._style.type(t) if t else 'not given' for t in (old, new)))}")
+        elif old != new:
+            self.add(f"{name} {values(old, new, self._style)}")
+        else:
+            self._type_parameters("the type parameters are in another order")
+
+    def _type_in(self, vertex: Vertex, annotation: ir.Type | None) -> str | None:
+        self._labeller.type_vars = vertex.scope
+        return self._labeller.type(annotation)
+
+    def _type_parameters(self, message: str) -> None:
+        cause = "type parameters", self._place.function
+        self._apart.append(Finding("changed", message, self._place, cause, message, self._subject or "def"))
+
+
+def _given(key: Any, attrs: Mapping[Any, Any], fields: Mapping[str, Field]) -> Any:
+    """An attribute's value, or else its default."""
+    if key in attrs:
+        return plain(attrs[key])
+    field = fields.get(key)
+    return _NOTHING if field is None or field.required else converted(field.default, field)
+
+
+def _absent(value: Any) -> ir.MetaRef | None:
+    value = value.data if isinstance(value, ir.Constant) else value
+    return value if isinstance(value, ir.MetaRef) else None

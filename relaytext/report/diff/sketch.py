@@ -1,0 +1,135 @@
+"""Short texts that let a reader recognise a vertex."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from relaytext import ir
+from relaytext.errors import clip
+from relaytext.ir.attrs import essential, fields_of
+from relaytext.report.diff.flow import VARIABLES, Vertex
+from relaytext.report.spelling import Plain, counted
+
+_DEPTH, _ITEMS, _WIDTH = 3, 5, 160
+
+
+def listed(items: Sequence[str], total: int | None = None) -> str:
+    """
+    >>> listed(list("abcdefg"))
+    'a, b, c, d, e and 2 more'
+    """
+    more = (len(items) if total is None else total) - _ITEMS
+    return ", ".join(items[:_ITEMS]) + f" and {more:,} more" * (more > 0)
+
+
+def pattern(lhs: ir.Pattern, depth: int = _DEPTH) -> str:
+    if not isinstance(lhs, (ir.PatternTuple, ir.PatternConstructor)):
+        return repr(lhs.var) if isinstance(lhs, ir.PatternVar) else "_"
+    inner = ", ".join([pattern(part, depth - 1) for part in lhs.patterns]) if depth else "..."
+    if isinstance(lhs, ir.PatternTuple):
+        return f"({inner})"
+    return f"{lhs.constructor!r}({inner})" if lhs.patterns else repr(lhs.constructor)
+
+
+def title(vertex: Vertex) -> str:
+    """What it is, in a word or two."""
+    if vertex.kind in VARIABLES:
+        return f"{'let ' * (vertex.kind == 'let')}{clip(repr(vertex.node))}"
+    if vertex.kind == "clause":
+        return f"clause {clip(pattern(vertex.node.clauses[0].lhs))}"
+    if vertex.kind == "field":
+        return f"field .{vertex.node.index}"
+    return clip(vertex.head)
+
+
+def role(user: Vertex, slot: int) -> str:
+    """What an input is to its user."""
+    if user.kind in ("root", "fn", "block"):
+        return "the result"
+    if user.kind == "if":
+        return ("if condition", "if branch", "else branch")[slot]
+    if user.kind == "match":
+        return f"match clause {slot}" if slot else "match value"
+    if user.kind == "call" and len(user.inputs) > len(user.node.args):
+        return f"call argument {slot}" if slot else "callee"
+    if user.kind == "tuple":
+        return f"tuple field {slot}"
+    return f"{title(user)} argument {slot + 1}" if user.kind in ("call", "ref_write") else title(user)
+
+
+def operand(vertex: Vertex, style: Plain) -> str:
+    """A value that is only referred to."""
+    if vertex.kind == "leaf":
+        return clip(style.value(vertex.node))
+    if vertex.kind in VARIABLES:
+        return clip(repr(vertex.node))
+    if vertex.kind == "field" and vertex.inputs[0].kind != "field":
+        return f"{operand(vertex.inputs[0], style)}.{vertex.node.index}"
+    return title(vertex) + "(...)" * (vertex.kind == "call")
+
+
+def located(vertex: Vertex, style: Plain) -> str:
+    where = vertex.node.location if vertex.kind != "leaf" and vertex.kind not in VARIABLES else None
+    return operand(vertex, style) + (f" of line {where.line}" if where else "")
+
+
+def declaration(var: ir.Var, style: Plain, typed: bool = True) -> str:
+    device = "" if var.virtual_device.is_fully_unconstrained else f" on {var.virtual_device}"
+    annotation = f": {clip(style.type(var.type_annotation))}" if typed and var.type_annotation else ""
+    return f"{clip(repr(var))}{annotation}{device}"
+
+
+def piece(vertices: Sequence[Vertex], style: Plain) -> str:
+    """Connected vertices that one side has alone. What the text has no room for is counted."""
+    sketch = _Sketch(style)
+    inner = {below for v in vertices for below in (*v.inputs, *v.binds) if below.index < v.index}
+    tops = [vertex for vertex in vertices if vertex not in inner]
+    text = listed([sketch.whole(top) for top in tops[:_ITEMS]], len(tops))
+    if len(text) > _WIDTH or any(v.kind == "call" and v not in sketch.shown for v in vertices):
+        heads = Counter(clip(v.head) for v in vertices if v.kind in ("call", "let") and v.head != "call")
+        census = ", ".join(f"{count:,} {head}" for head, count in heads.most_common())
+        text = clip(text, _WIDTH) + f" (in all {census})" * bool(census)
+    params = [v for v in vertices if v.kind == "param" and v in inner and v.owner and v.owner.partner]
+    if params:
+        shown = listed([declaration(v.node, style) for v in params[:_ITEMS]], len(params))
+        text += f" with parameter{'s' * (len(params) > 1)} {shown}"
+    return text
+
+
+class _Sketch:
+    def __init__(self, style: Plain) -> None:
+        self._style = style
+        self.shown: set[Vertex] = set()
+
+    def whole(self, vertex: Vertex, depth: int = _DEPTH) -> str:
+        self.shown.add(vertex)
+        kind, node, style = vertex.kind, vertex.node, self._style
+        if kind in ("param", "free"):
+            return f"{'parameter' if kind == 'param' else 'free variable'} {declaration(node, style)}"
+        if kind == "block":
+            lets = [let for let in vertex.binds if let.is_alone]
+            shown = [self.whole(let, depth - 1) for let in lets[:_ITEMS]]
+            result = [self._part(vertex.inputs[0], depth)] if vertex.inputs[0].is_alone else []
+            return "; ".join([*shown, *["..."] * (len(lets) > _ITEMS), *result]) or "block"
+        parts = [self._part(below, depth) for below in vertex.inputs[:_ITEMS]]
+        parts += ["..."] * (len(vertex.inputs) > _ITEMS)
+        if kind == "let":
+            return f"let {declaration(node, style, typed=False)} = {parts[0]}"
+        if kind == "field":
+            return f"{parts[0]}.{node.index}"
+        if kind == "fn":
+            return f"fn ({counted(len(vertex.binds), 'parameter')}) {{ {parts[0]} }}"
+        if kind == "clause":
+            return f"{title(vertex)} => {parts[0]}"
+        if kind != "call":
+            return f"{'' if kind == 'tuple' else kind}({', '.join(parts)})"
+        callee = parts.pop(0) if len(vertex.inputs) > len(node.args) else title(vertex)
+        if attrs := essential(node.attrs, fields_of(vertex.head, node.attrs)):
+            parts.append(clip(style.pairs(attrs), 80))
+        return f"{callee}({', '.join(parts)})"
+
+    def _part(self, vertex: Vertex, depth: int) -> str:
+        if depth > 0 and vertex.is_alone and vertex.kind not in VARIABLES and vertex not in self.shown:
+            return self.whole(vertex, depth - 1)
+        return operand(vertex, self._style)
