@@ -1,0 +1,125 @@
+"""Unification of devices.
+
+Data has one device, a ``Place``. A function has one for each parameter and one for its result, so whatever
+may be a function gets a ``Signature``. A function that is unified with a place, as in a tuple, collapses:
+all of it is then on that device. This is all that planning has to know of types.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from relaytext.ir import Expr
+from relaytext.target import UNCONSTRAINED, VirtualDevice
+
+
+class Claim(NamedTuple):
+    """A device, and the node that asks for it."""
+
+    device: VirtualDevice
+    node: Expr
+
+
+class Clash(NamedTuple):
+    """Two claims that cannot both hold."""
+
+    wanted: Claim
+    found: Claim
+
+
+class Place:
+    """The device of some expressions that must be together. Only a root's fields count."""
+
+    __slots__ = ("parent", "device", "claims")
+
+    def __init__(self, claim: Claim | None = None) -> None:
+        self.parent: Place | None = None
+        self.device = claim.device if claim else UNCONSTRAINED
+        #: They are added only with a field of the device that was open, so there are few.
+        self.claims: tuple[Claim, ...] = (claim,) if claim and not claim.device.is_fully_unconstrained else ()
+
+
+class Signature:
+    """A function's parameters and then its result, or no ``parts`` until it is known to be a function."""
+
+    __slots__ = ("parent", "place", "parts")
+
+    def __init__(self, place: Place, parts: Sequence[Domain] = ()) -> None:
+        self.parent: Domain | None = None
+        #: That of the innermost result, which is what an annotation on a function speaks of.
+        self.place = place
+        self.parts = parts
+
+
+Domain = Place | Signature
+
+
+def root_of(domain: Domain) -> Domain:
+    while (parent := domain.parent) is not None:
+        if parent.parent is None:
+            return parent
+        domain.parent = domain = parent.parent
+    return domain
+
+
+def place_of(domain: Domain) -> Place:
+    # Above a place there are only places.
+    return root_of(domain.place if type(domain) is Signature else domain)  # type: ignore[return-value]
+
+
+def parts_of(domain: Domain) -> Sequence[Domain]:
+    root = root_of(domain)
+    return root.parts if isinstance(root, Signature) else ()
+
+
+def as_function(domain: Domain, arity: int) -> Sequence[Domain]:
+    """The domains of the parameters and the result of something that is called."""
+    root = root_of(domain)
+    if isinstance(root, Place):
+        return [root] * (arity + 1)
+    if not root.parts:
+        root.parts = [*(Signature(Place()) for _ in range(arity)), Signature(root.place)]
+    return root.parts if len(root.parts) == arity + 1 else [root.place] * (arity + 1)
+
+
+def merge(wanted: Place, found: Place) -> Clash | None:
+    """Make two roots one. If their devices disagree they stay as they are."""
+    if wanted is found:
+        return None
+    if found.claims:
+        joined = wanted.device.join(found.device)
+        if joined is None:
+            pairs = (Clash(a, b) for a in wanted.claims for b in found.claims)
+            return next(pair for pair in pairs if pair.wanted.device.join(pair.found.device) is None)
+        if joined is not wanted.device:
+            wanted.device, wanted.claims = joined, wanted.claims + found.claims
+    found.parent = wanted
+    return None
+
+
+def unify(wanted: Domain, found: Domain) -> Clash | None:
+    """Make two domains one, as far as their devices allow, and give the first disagreement."""
+    if type(wanted) is Place and type(found) is Place:
+        return merge(place_of(wanted), place_of(found))
+    first = None
+    pairs: list[tuple[Domain, Domain]] = [(wanted, found)]
+    while pairs:
+        a, b = map(root_of, pairs.pop())
+        if a is b:
+            continue
+        if clash := merge(place_of(a), place_of(b)):
+            first = first or clash
+        elif isinstance(a, Signature) and isinstance(b, Signature):
+            if a.parts and b.parts and len(a.parts) != len(b.parts):  # both were given to a generic function
+                pairs += [(a.place, a), (a.place, b)]
+            else:
+                pairs += zip(a.parts, b.parts, strict=False)
+                a.parts, b.parent = a.parts or b.parts, a
+        elif isinstance(a, Signature):
+            pairs += [(part, b) for part in a.parts]
+            a.parent = b
+        elif isinstance(b, Signature):
+            pairs += [(a, part) for part in b.parts]
+            b.parent = a
+    return first
