@@ -1,11 +1,12 @@
 """Questions about programs: what is wrong with them, and where their values live."""
 
+from relaytext.analysis.checks import check
 from relaytext.analysis.conflicts import check_devices
 from relaytext.analysis.places import Copy, Placement, functions_by_target, is_planned, placement
 from relaytext.analysis.problems import Problem
 from relaytext.analysis.vm import DeviceTable, vm_param_devices
 
 __all__ = [
-    "Copy", "DeviceTable", "Placement", "Problem", "check_devices", "functions_by_target", "is_planned",
-    "placement", "vm_param_devices",
+    "Copy", "DeviceTable", "Placement", "Problem", "check", "check_devices", "functions_by_target",
+    "is_planned", "placement", "vm_param_devices",
 ]  # fmt: skip

@@ -36,14 +36,9 @@ def check_devices(mod: Module) -> list[Problem]:
         _problem(use, clash)
         for use, clash in conflicts
         # Each device can have a constant of its own, and a TIR function chooses the scope of each buffer.
-        if not isinstance(use.value, Constant) and not (use.user in lowered and _only_scopes_differ(clash))
+        if not isinstance(use.value, Constant) and not (use.user in lowered and clash.is_of_scopes)
     ]
     return in_reading_order(dict.fromkeys(found))
-
-
-def _only_scopes_differ(clash: Clash) -> bool:
-    a, b = (VirtualDevice(d.device_type, d.virtual_device_id, d.target) for d, _ in clash)
-    return a.join(b) is not None
 
 
 def _problem(use: Use, clash: Clash) -> Problem:

@@ -82,7 +82,8 @@ class Constraints:
         self.sealed = {function for function in self.functions.values() if is_external(function)}
         #: The children of each node, parents first. Those of a sealed function are the variables it sees.
         self.operands: dict[Expr, Sequence[Expr]] = {}
-        self.order: list[Expr] = post_order(self.functions.values(), self._operands)
+        self.roots: list[Expr] = list(self.functions.values())
+        self.order = post_order(self.roots, self._operands)
         self.domains: dict[Expr, Domain] = {}
         #: Where a call wants each argument, unless it wants them all on its own device.
         self.parameters: dict[Expr, Sequence[Domain]] = {}
@@ -101,10 +102,19 @@ class Constraints:
         for node in reversed(self.order):
             if self.operands[node]:
                 self._use_operands(node)
+        for node in reversed(self.order):
+            if node in self.sealed and isinstance(node, Function) and is_primitive(node):
+                self._run_as_one_operator(node)
         self._close_bridges_of_functions()
 
     def device(self, node: Expr) -> VirtualDevice:
         return place_of(self.domains[node]).device
+
+    def canonical(self, device: VirtualDevice) -> VirtualDevice:
+        """The device with its target. One that is only a scope or an id has to wait for its type."""
+        if self.config is None or (device.device_type == OPEN and device.absent_index is None):
+            return device
+        return self.config.canonical_virtual_device(device)
 
     @property
     def has_signatures(self) -> bool:
@@ -117,8 +127,10 @@ class Constraints:
     def is_planned(self) -> bool:
         return self.has_signatures and all(move.is_pin or move.is_copy for move in self.moves.values())
 
-    def inherit(self) -> None:
-        """Read a planned module: an argument or a let value that names no device is on that around it."""
+    def read_as_planned(self) -> None:
+        """An ``on_device`` copies nothing, and an argument or let value with no device has that around it."""
+        for bridge in self.bridges:
+            close(bridge)
         for node in reversed(self.order):
             below = [self.domains[node.var]] if type(node) is Let else self.parameters.get(node, ())
             for place in map(place_of, below):
@@ -138,12 +150,10 @@ class Constraints:
     def _place(self, device: VirtualDevice, node: Expr) -> Place:
         if device.is_fully_unconstrained:
             return Place()
-        if self.config and (device.device_type != OPEN or device.absent_index is not None):
-            try:
-                device = self.config.canonical_virtual_device(device)
-            except RelayValueError as error:
-                raise node.error(str(error)) from None
-        return Place(Claim(device, node))
+        try:
+            return Place(Claim(self.canonical(device), node))
+        except RelayValueError as error:
+            raise node.error(str(error)) from None
 
     def _global(self, name: str) -> Domain:
         if name not in self._globals:
@@ -171,11 +181,6 @@ class Constraints:
     def _define_function(self, function: Function) -> Domain:
         place = self._place(function.virtual_device, function)
         params = [self.domains[param] for param in function.params]
-        if function in self.sealed and is_primitive(function) and not _is_split(function.body):
-            # It runs as one operator, except that annotations may put its tensors in different memories.
-            for param, domain in zip(function.params, params, strict=True):
-                if UNCONSTRAINED in (param.virtual_device, function.virtual_device):
-                    unify(place, domain)
         return Signature(place, [*params, Signature(place)])
 
     def _define_call(self, call: Call) -> Domain:
@@ -225,7 +230,7 @@ class Constraints:
         elif type(node) is Function:
             assert isinstance(domain, Signature)
             for operand in self.operands[node][len(node.params) :]:
-                if operand is node.body or is_primitive(node):
+                if operand is node.body:
                     self._use(node, operand, domain.parts[-1])
         elif type(node) is not Let:
             for operand in self.operands[node]:
@@ -243,6 +248,14 @@ class Constraints:
     def _tie(self, use: Use) -> None:
         if clash := unify(use.wanted, use.found):
             self.conflicts.append((use, clash))
+
+    def _run_as_one_operator(self, function: Function) -> None:
+        """A primitive function is on one device, although its tensors may be in different memories."""
+        if not _is_split(function.body):
+            for var in self.operands[function]:
+                use = Use(function, var, place_of(self.domains[function]), self.domains[var])
+                if (clash := unify(use.wanted, use.found)) and not clash.is_of_scopes:
+                    self.conflicts.append((use, clash))
 
     def _close_bridges_of_functions(self) -> None:
         """A function cannot be copied. Closing one bridge can show that the next carries a function too."""

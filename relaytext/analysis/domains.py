@@ -27,6 +27,12 @@ class Clash(NamedTuple):
     wanted: Claim
     found: Claim
 
+    @property
+    def is_of_scopes(self) -> bool:
+        """Whether they differ in their memory scopes alone."""
+        a, b = (VirtualDevice(d.device_type, d.virtual_device_id, d.target) for d, _ in self)
+        return self.wanted.device.memory_scope != self.found.device.memory_scope and a.join(b) is not None
+
 
 class Place:
     """The device of some expressions that must be together. Only a root's fields count."""

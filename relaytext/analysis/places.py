@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from relaytext.analysis.annotations import unannotated
-from relaytext.analysis.constraints import Constraints, close
+from relaytext.analysis.constraints import Constraints
 from relaytext.analysis.domains import place_of
 from relaytext.analysis.problems import require_module
 from relaytext.ir import (
@@ -67,9 +67,7 @@ def read_devices(mod: Module) -> Constraints:
     """The constraints of a module, with all that follows from taking its annotations as a plan."""
     constraints = Constraints(mod)
     if constraints.has_signatures:
-        for bridge in constraints.bridges:
-            close(bridge)
-        constraints.inherit()
+        constraints.read_as_planned()
     return constraints
 
 

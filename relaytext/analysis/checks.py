@@ -1,0 +1,198 @@
+"""Mistakes in a program that show without type inference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from relaytext.analysis.annotations import OLD_ATTRIBUTES, move_of, operator_name
+from relaytext.analysis.problems import Problem, Severity, in_reading_order, named, problem, require_module
+from relaytext.analysis.scopes import scope_problems
+from relaytext.errors import clip, near_miss
+from relaytext.ir import (
+    Attrs,
+    Call,
+    Constant,
+    Constructor,
+    Expr,
+    Function,
+    FuncType,
+    GlobalVar,
+    Match,
+    MetaRef,
+    Module,
+    Op,
+    OpaqueExpr,
+    Pattern,
+    PatternConstructor,
+    PatternTuple,
+    Var,
+    walk,
+)
+from relaytext.ir.attrs import RECORD, TYPE_KEY, fields_of
+from relaytext.ir.ops import operators
+from relaytext.target import VirtualDevice
+
+#: Looking for a near miss takes time in proportion to the number of choices, so it is not done without end.
+_MAX_NEAR_MISSES = 50
+
+
+def check(mod: Module) -> list[Problem]:
+    """The problems of a module, in the order of its text. ``check_devices`` has those of its devices.
+
+    What a valid dump can have, such as a vendor's operator, is a note. An unknown name is reported once.
+
+    >>> from relaytext import parse
+    >>> print(*check(parse("fn (%x) { add(nn.rellu(%x)) }")), sep="\\n")
+    <string>:1:11: add takes 2 arguments, not 1
+    <string>:1:15: note: nn.rellu is not an operator of TVM 0.19; did you mean nn.relu?
+    """
+    require_module(mod)
+    order = list(walk(mod))
+    checker = _Checker(mod)
+    problems = [found for node in order for found in checker.problems(node)]
+    problems += scope_problems(list(mod.functions.values()), order, checker.if_undefined)
+    problems += old_attributes(order)
+    if source := mod.source:
+        problems += [
+            Problem(f"{clip(name)} is never used", source.location(at)) for at, name in source.unused
+        ]
+    return in_reading_order(problems)
+
+
+def old_attributes(nodes: Iterable[Expr]) -> list[Problem]:
+    """A note on the first use of each attribute that gave a device before 2022."""
+    notes: dict[str, Problem] = {}
+    for node in nodes:
+        if isinstance(node, Function) or (isinstance(node, Call) and _names_a_device(node)):
+            for key in node.attrs:
+                if key in OLD_ATTRIBUTES and key not in notes:
+                    message = f"{key} is a device attribute from before 2022, which is not interpreted"
+                    notes[key] = problem(node, message, "note")
+    return list(notes.values())
+
+
+def _names_a_device(call: Call) -> bool:
+    return operator_name(call) in ("on_device", "device_copy", "memory.alloc_storage")
+
+
+class _Checker:
+    def __init__(self, mod: Module) -> None:
+        self.functions, self.constructors = mod.functions, mod.constructors
+        #: A lone expression is cut out of a module, so it may use what that module defines.
+        self.if_undefined: Severity = "note" if mod.source and mod.source.lone else "error"
+        self.seen: set[object] = set()
+        self.near_misses = 0
+
+    def first_time(self, *key: object) -> bool:
+        is_new = key not in self.seen
+        self.seen.add(key)
+        return is_new
+
+    def offer(self, word: str, choices: Iterable[str], sigil: str = "") -> str:
+        self.near_misses += 1
+        return near_miss(word, choices, sigil) if self.near_misses <= _MAX_NEAR_MISSES else ""
+
+    def problems(self, node: Expr) -> Iterator[Problem]:
+        if isinstance(node, Call):
+            yield from self.argument_count(node, node.op, len(node.args))
+            if node.attrs and isinstance(node.op, Op):
+                yield from self.attributes(node, node.op.name)
+        elif isinstance(node, (Op, GlobalVar, Constructor)):
+            yield from self.name(node)
+        elif isinstance(node, Match):
+            for pattern in _constructor_patterns([clause.lhs for clause in node.clauses]):
+                yield from self.argument_count(node, pattern.constructor, len(pattern.patterns))
+        if ("absent",) not in self.seen and (absent := _absent(node)) and self.first_time("absent"):
+            yield problem(
+                node, f"{clip(str(absent))} is not known: the text came without its metadata", "note"
+            )
+
+    def name(self, node: Op | GlobalVar | Constructor) -> Iterator[Problem]:
+        if not self.first_time(type(node), repr(node)):
+            return
+        if isinstance(node, GlobalVar):
+            if node.name_hint not in self.functions:
+                offer = self.offer(node.name_hint, self.functions, "@")
+                yield problem(node, f"{named(node)} is not defined{offer}", self.if_undefined)
+        elif isinstance(node, Constructor):
+            if node.name_hint not in self.constructors:
+                offer = self.offer(node.name_hint, self.constructors)
+                # With no data type in sight, it may as well be a vendor's operator with a capital.
+                severity = self.if_undefined if self.constructors else "note"
+                yield problem(node, f"no data type has the constructor {named(node)}{offer}", severity)
+        elif node.name not in operators():
+            offer = self.offer(node.name, operators())
+            yield problem(node, f"{named(node)} is not an operator of TVM 0.19{offer}", "note")
+
+    def argument_count(self, node: Expr, callee: Expr, given: int) -> Iterator[Problem]:
+        taken = self.arity(callee)
+        if taken is not None and 0 <= taken != given:
+            yield problem(node, f"{named(callee)} takes {taken} argument{'s' * (taken != 1)}, not {given}")
+
+    def arity(self, callee: Expr) -> int | None:
+        if isinstance(callee, Op):
+            return operators()[callee.name].num_inputs if callee.name in operators() else None
+        if isinstance(callee, Constructor):
+            declared = self.constructors.get(callee.name_hint)
+            return len(declared.inputs) if declared else None
+        if isinstance(callee, Var) and isinstance(callee.type_annotation, FuncType):
+            return len(callee.type_annotation.arg_types)
+        function = self.functions.get(callee.name_hint) if isinstance(callee, GlobalVar) else callee
+        return len(function.params) if isinstance(function, Function) else None
+
+    def attributes(self, call: Call, name: str) -> Iterator[Problem]:
+        if name not in operators() or not self.first_time(name, id(call.attrs)):
+            return
+        fields = fields_of(name, call.attrs)
+        if TYPE_KEY in call.attrs and not fields:
+            return
+        record = operators()[name].actual
+        if record is not None and record.type_key == "DictAttrs":
+            return
+        strangers = [key for key in call.attrs if key not in fields and key not in (TYPE_KEY, RECORD)]
+        for key in strangers:
+            if not (key in OLD_ATTRIBUTES and _names_a_device(call)) and self.first_time(name, str(key)):
+                offer = self.offer(str(key), fields)
+                yield problem(call, f"{name} has no attribute {clip(str(key))} in TVM 0.19{offer}", "note")
+        move = move_of(call)
+        if move and not move.understood and not strangers and RECORD not in call.attrs:
+            yield problem(call, f'{name} needs a device such as "cuda:0", and True or False for a flag')
+
+
+def _constructor_patterns(patterns: Sequence[Pattern]) -> Iterator[PatternConstructor]:
+    for pattern in patterns:
+        if isinstance(pattern, PatternConstructor):
+            yield pattern
+        if isinstance(pattern, (PatternConstructor, PatternTuple)):
+            yield from _constructor_patterns(pattern.patterns)
+
+
+def _absent(node: Expr) -> object:
+    """The first thing of a node's own that was in the missing metadata."""
+    if isinstance(node, Constant):
+        return node.data if isinstance(node.data, MetaRef) else None
+    if isinstance(node, OpaqueExpr):
+        return node.node if isinstance(node.node, MetaRef) else None
+    if isinstance(node, Var):
+        return _absent_in((node.virtual_device, *getattr(node.type_annotation, "shape", ())))
+    if isinstance(node, Function):
+        return _absent_in((node.virtual_device, node.attrs))
+    return _absent_in(node.attrs.values()) if isinstance(node, Call) and node.attrs else None
+
+
+def _absent_in(values: Iterable[Any]) -> object:
+    for value in values:
+        if isinstance(value, MetaRef) or (
+            isinstance(value, VirtualDevice) and value.absent_index is not None
+        ):
+            return value
+        if isinstance(value, Expr):
+            found = _absent(value) if not value.children() else None
+        elif isinstance(value, (tuple, Attrs)):
+            found = _absent_in(value.values() if isinstance(value, Mapping) else value)
+        else:
+            continue
+        if found:
+            return found
+    return None

@@ -1,0 +1,39 @@
+"""``relaytext plan``"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from relaytext.cli import FINE, FOUND
+from relaytext.cli.fmt import report_renames
+from relaytext.cli.inputs import name_of, read_input
+from relaytext.syntax.writer import STYLES, write
+from relaytext.target import CompilationConfig
+from relaytext.transform import DeviceConflictError, plan_devices
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a program, or - for standard input")
+    parser.add_argument(
+        "--target", action="append", required=True, metavar="T", help="a target; give one for each device"
+    )
+    parser.add_argument(
+        "--fallback",
+        type=lambda text: int(text) if text.isascii() and text.isdigit() else text,
+        metavar="DEVICE",
+        help="where whatever has no annotation goes, such as cuda; the default is the only device, or cpu",
+    )
+    parser.add_argument("--style", choices=STYLES, help="the default keeps the file's own spelling")
+
+
+def run(args: argparse.Namespace) -> int:
+    config = CompilationConfig(args.target, args.fallback)
+    try:
+        printed = write(plan_devices(read_input(args.file), config), args.style)
+    except DeviceConflictError as error:
+        print(error, file=sys.stderr)
+        return FOUND
+    report_renames(printed, name_of(args.file))
+    print(printed.text, end="" if printed.text.endswith("\n") else "\n")
+    return FINE
