@@ -51,6 +51,10 @@ def _unique(olds: Sequence[Vertex], news: Sequence[Vertex], key: Key) -> Pairs:
     return ((a, b) for name, a in table(olds).items() if a and (b := theirs.get(name)))
 
 
+def _unique_by_any(olds: Sequence[Vertex], news: Sequence[Vertex], *keys: Key) -> set[tuple[Vertex, Vertex]]:
+    return {pair for key in keys for pair in _unique(olds, news, key)}
+
+
 def _in_order(olds: Iterable[Vertex], news: Iterable[Vertex], key: Key) -> Pairs:
     """The first of each key with the first, and so on. It skips those that are linked meanwhile."""
     queues: dict[Hashable, deque[Vertex]] = defaultdict(deque)
@@ -79,7 +83,7 @@ def _below(vertex: Vertex) -> list[Vertex]:
 def _similarity(a: Vertex, b: Vertex) -> int:
     own = 4 * (a.head == b.head) + 2 * (a.likeness == b.likeness) + (a.key == b.key)
     around = 3 * (a.beneath == b.beneath) + 2 * (a.above == b.above)
-    return own + around + 4 * (a.shape == b.shape) + 4 * (a.context == b.context)
+    return own + around + 6 * (a.shape == b.shape) + 2 * (a.context == b.context)
 
 
 class _Alignment:
@@ -99,7 +103,11 @@ class _Alignment:
         self._link_all(_unique(free[0], free[1], _node))
         # Counted over all vertices: of two twins, the one that is left need not be the other side's.
         self._link_all(_unique(olds, news, _shape))
-        self._link_all(_unique(olds, news, _context))
+        # Swapped inputs trade contexts, so a context counts only where the shape is new and yet near.
+        shapes = {a.shape for a in _alone(olds)} & {b.shape for b in _alone(news)}
+        for a, b in _unique(olds, news, _context):
+            if a.near == b.near and a.shape not in shapes and b.shape not in shapes:
+                self._link(a, b)
         self._spread(_CONVINCING)
         olds, news = _alone(olds), _alone(news)
         self._link_all(pair for pair in _unique(olds, news, _near) if pair[0].height > 1)
@@ -139,28 +147,34 @@ class _Alignment:
         heappush(self._proposals, (-score, abs(a.height - b.height), -a.index, -b.index))
 
     def _propose_around(self, a: Vertex, b: Vertex) -> None:
-        if a.binds and a.kind != "block":
+        if a.binds and a.kind != "block" and len(a.binds) == len(b.binds):
             self._link_all(_unique(a.binds, b.binds, _key))
         if a.owner and b.owner:
             self._propose(a.owner, b.owner, 1)
         if (olds := _alone(a.inputs)) and (news := _alone(b.inputs)):
-            same_count = len(a.inputs) == len(b.inputs)
-            for pair in zip(a.inputs, b.inputs, strict=False):
-                self._propose(*pair, same_count)
-            if not same_count:
-                for pair in _in_order(olds, news, _kind):
-                    self._propose(*pair, 1)
-            if a.beneath != b.beneath:
-                olds, news = _below(a), _below(b)
-                for key in (_near, _head):
-                    for pair in _in_order(olds, news, key):
-                        self._propose(*pair, 0)
+            self._propose_inputs(a, b, olds, news)
         if (olds := _alone(a.users)) and (news := _alone(b.users)):
             if len(olds) == len(news) == 1:
                 self._propose(olds[0], news[0], 1)
             else:
-                for pair in {*_unique(olds, news, _near), *_unique(olds, news, _head)}:
-                    self._propose(*pair, 1)
+                self._propose_all(_unique_by_any(olds, news, _shape, _near, _head), 1)
+
+    def _propose_inputs(self, a: Vertex, b: Vertex, olds: list[Vertex], news: list[Vertex]) -> None:
+        if len(a.inputs) == len(b.inputs):
+            pairs = set(zip(a.inputs, b.inputs, strict=True))
+        else:
+            pairs = {*_in_order(olds, news, _kind), *_in_order(olds, news, _head)}
+        if a.shape != b.shape and len(olds) + len(news) > 2:
+            pairs |= _unique_by_any(olds, news, _shape, _near)
+        self._propose_all(pairs, 1)
+        if list(map(_likeness, olds)) != list(map(_likeness, news)):
+            olds, news = _below(a), _below(b)
+            abreast = ((p, q) for p, q in zip(olds, news, strict=False) if p.near == q.near)
+            self._propose_all({*abreast, *_in_order(olds, news, _near), *_in_order(olds, news, _head)}, 0)
+
+    def _propose_all(self, pairs: Iterable[tuple[Vertex, Vertex]], votes: int) -> None:
+        for a, b in pairs:
+            self._propose(a, b, votes)
 
     def _link_unused(self) -> None:
         """Pair the variables that no use could, by the linked variable that they follow."""

@@ -36,6 +36,7 @@ class Vertex:
     __slots__ = (
         *("kind", "node", "head", "label", "scope", "inputs", "binds", "owner", "users", "slot", "index"),
         *("partner", "likeness", "key", "beneath", "near", "above", "shape", "context", "height"),
+        "mentions_absent",
     )
 
     def __init__(self, kind: str, node: Any, scope: dict[str, str]) -> None:
@@ -56,6 +57,12 @@ class Vertex:
         # See signatures.py.
         self.likeness = self.key = self.beneath = self.near = self.above = 0
         self.shape = self.context = self.height = 0
+        self.mentions_absent = False
+
+    @property
+    def is_definition(self) -> bool:
+        """Whether it is the function that is being compared."""
+        return self.kind == "fn" and self.users[0].kind == "root"
 
     @property
     def is_alone(self) -> bool:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from relaytext import ir
@@ -14,11 +15,12 @@ from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.flow import VARIABLES, Vertex
-from relaytext.report.diff.values import contrast, devices, values
+from relaytext.report.diff.values import contrast, devices, reference, values
 from relaytext.report.spelling import Plain
 from relaytext.target import VirtualDevice
 
 _NOTHING = object()
+_REFERENCE = re.compile(r"meta\[([^][]*)\]\[([0-9]+)\]")
 
 
 class Notes:
@@ -29,10 +31,10 @@ class Notes:
         self._notes: list[str] = []
         self._apart: list[Finding] = []
 
-    def findings(self) -> list[Finding]:
-        if not self._notes:
+    def findings(self, more: Sequence[str] = ()) -> list[Finding]:
+        if not (notes := [*self._notes, *more]):
             return self._apart
-        message = f"{self._subject} {', '.join(self._notes)}".lstrip()
+        message = f"{self._subject} {', '.join(notes)}".lstrip()
         return [Finding("changed", message, self._place), *self._apart]
 
     def add(self, note: str) -> None:
@@ -54,6 +56,8 @@ class Notes:
             self._type("result type", a, b, old.ret_type, new.ret_type)
             self._device("result device", old.virtual_device, new.virtual_device)
             self.attrs(old.attrs, new.attrs, {}, {})
+        elif a.label == b.label:
+            return
         elif a.kind == "field":
             self.add(f"-> .{new.index}")
         elif a.kind == "match":
@@ -71,14 +75,25 @@ class Notes:
             if before is _NOTHING or after is _NOTHING:
                 sign, value = ("+", after) if before is _NOTHING else ("-", before)
                 self.add(f"{sign} {name}={clip(self._style.value(value))}")
-            elif self._labeller.value(before) != self._labeller.value(after) or _absent(before):
+            elif (pairs := self._renumbering(before, after)) is not None:
+                self._apart += [findings.absent(*pair, self._place) for pair in pairs]
+            else:
                 self._value(name, before, after, key not in ours, key not in theirs)
+
+    def _renumbering(self, old: Any, new: Any) -> list[tuple[ir.MetaRef, ir.MetaRef]] | None:
+        """The references to absent metadata in two values, or None if they differ in more than those."""
+        if (ours := reference(old)) and (theirs := reference(new)) and ours.type_key == theirs.type_key:
+            return [(ours, theirs)]
+        if type(old) is type(new) is ir.Attrs and old.keys() == new.keys():
+            old, new = tuple(old.values()), tuple(new[key] for key in old)
+        if type(old) is type(new) is tuple and len(old) == len(new):
+            parts = list(map(self._renumbering, old, new))
+            return None if None in parts else [pair for part in parts if part for pair in part]
+        return [] if self._labeller.value(old) == self._labeller.value(new) else None
 
     def _value(self, name: str, old: Any, new: Any, was_default: bool, is_default: bool) -> None:
         if isinstance(old, VirtualDevice) and isinstance(new, VirtualDevice):
             self._device(name, old, new)
-        elif (ours := _absent(old)) and (theirs := _absent(new)) and ours.type_key == theirs.type_key:
-            self._apart.append(findings.absent(ours, theirs, self._place))
         else:
             text = values(old, new, self._style)
             text = text.replace(" -> ", " (the default) -> ", 1) if was_default else text
@@ -92,18 +107,20 @@ class Notes:
             self._apart.append(Finding("device", message, self._place, (old, new), f"device {text}", subject))
 
     def _type(self, name: str, a: Vertex, b: Vertex, old: ir.Type | None, new: ir.Type | None) -> None:
-        if self._type_in(a, old) == self._type_in(b, new):
-            return
-        if old is None or new is None:
+        ours, theirs = self._type_in(a, old), self._type_in(b, new)
+        if _REFERENCE.sub(r"\1", ours) == _REFERENCE.sub(r"\1", theirs):
+            refs = ([ir.MetaRef(key, int(i)) for key, i in _REFERENCE.findall(t)] for t in (ours, theirs))
+            self._apart += [findings.absent(x, y, self._place) for x, y in zip(*refs, strict=False)]
+        elif old is None or new is None:
             self.add(f"{name} {contrast(*(self._style.type(t) if t else 'not given' for t in (old, new)))}")
         elif old != new:
             self.add(f"{name} {values(old, new, self._style)}")
         else:
             self._type_parameters("the type parameters are in another order")
 
-    def _type_in(self, vertex: Vertex, annotation: ir.Type | None) -> str | None:
+    def _type_in(self, vertex: Vertex, annotation: ir.Type | None) -> str:
         self._labeller.type_vars = vertex.scope
-        return self._labeller.type(annotation)
+        return self._labeller.type(annotation) or ""
 
     def _type_parameters(self, message: str) -> None:
         cause = "type parameters", self._place.function
@@ -116,8 +133,3 @@ def _given(key: Any, attrs: Mapping[Any, Any], fields: Mapping[str, Field]) -> A
         return plain(attrs[key])
     field = fields.get(key)
     return _NOTHING if field is None or field.required else converted(field.default, field)
-
-
-def _absent(value: Any) -> ir.MetaRef | None:
-    value = value.data if isinstance(value, ir.Constant) else value
-    return value if isinstance(value, ir.MetaRef) else None

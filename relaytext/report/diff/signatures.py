@@ -46,23 +46,26 @@ def hints_for(old: Flow, new: Flow) -> Hint:
 
 def _name(vertex: Vertex) -> str | None:
     # The variables of lets and of inner functions are numbered by TVM, so their names mislead.
-    owner = vertex.owner
-    if vertex.kind == "free" or (owner and owner.kind == "fn" and owner.users[0].kind == "root"):
+    if vertex.kind == "free" or (vertex.owner and vertex.owner.is_definition):
         return repr(vertex.node)
     return vertex.node.span.source_name if vertex.kind == "call" and vertex.node.span else None
 
 
 def note_likeness(flow: Flow) -> None:
-    known: dict[Hashable, int] = {}
+    known: dict[Hashable, tuple[int, bool]] = {}
     for vertex in flow.vertices:
         node, label = vertex.node, vertex.label
         if vertex.kind == "leaf" and type(node) is ir.Constant:
             data = node.data
-            vertex.likeness = 0 if isinstance(data, ir.MetaRef) else hash(data if data.shape else data.data)
+            vertex.likeness = (
+                0 if isinstance(data, ir.MetaRef) else hash(data if data.shape else data.fingerprint)
+            )
         else:
             if label not in known:
-                known[label] = hash(_ABSENT_INDEX.sub("", repr(label)))
-            vertex.likeness = hash((vertex.kind, known[label]))
+                text, count = _ABSENT_INDEX.subn("", repr(label))
+                known[label] = hash(text), count > 0
+            likeness, vertex.mentions_absent = known[label]
+            vertex.likeness = hash((vertex.kind, likeness))
 
 
 def sign(flow: Flow, hint: Hint) -> None:
@@ -88,6 +91,6 @@ def sign(flow: Flow, hint: Hint) -> None:
         context = vertex.context = hash((key, vertex.context))
         for slot, below in enumerate(vertex.inputs):
             below.context += hash((context, slot))
-            below.above += hash((key, slot))
+            below.above += key
         for below in vertex.binds:
             below.context += context

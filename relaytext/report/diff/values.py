@@ -15,6 +15,13 @@ from relaytext.target import VirtualDevice
 _WIDTH = 100
 
 
+def reference(value: Any) -> ir.MetaRef | None:
+    """The entry that a value stands for, if the metadata is absent."""
+    if isinstance(value, (ir.Constant, ir.OpaqueExpr)):
+        value = value.data if isinstance(value, ir.Constant) else value.node
+    return value if isinstance(value, ir.MetaRef) else None
+
+
 def contrast(old: str, new: str) -> str:
     """``old -> new``. Long texts are cut to the part where they begin to differ."""
     same = next((i for i, (a, b) in enumerate(zip_longest(old, new)) if a != b), 0)
