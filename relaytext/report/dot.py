@@ -1,0 +1,89 @@
+"""Writing Graphviz's DOT language, and having Graphviz turn it into an image."""
+
+from __future__ import annotations
+
+import subprocess
+from itertools import count
+
+from relaytext.errors import RelayTextError, clip, printable
+
+_HEAD = """digraph program {
+graph [fontname="Helvetica", fontsize=10, nodesep=0.25, ranksep=0.2]
+graph [labeljust=l, style=rounded, color="#999999"]
+node [fontname="Helvetica", fontsize=11, shape=box, style="filled,rounded", color="#555555", height=0.3]
+edge [fontname="Helvetica", fontsize=9, color="#555555", fontcolor="#555555", arrowsize=0.6]"""
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+
+
+def quoted(text: str) -> str:
+    r"""A DOT string that shows as ``text``. Graphviz would obey backslashes and HTML entities.
+
+    >>> print(quoted('a "b" \\N &lt;\nc'))
+    "a \"b\" \\N &amp;lt;\nc"
+    """
+    return '"' + "\\n".join(printable(line).translate(_ESCAPES) for line in text.split("\n")) + '"'
+
+
+def _statement(subject: str, look: dict[str, str]) -> str:
+    attributes = ", ".join([f"{key}={quoted(value)}" for key, value in look.items()])
+    return f"{subject} [{attributes}]" if attributes else subject
+
+
+class Cluster:
+    """A box around nodes and other clusters."""
+
+    def __init__(self, label: str = "", outer: Cluster | None = None) -> None:
+        self.label, self.outer = label, outer
+        self.depth: int = outer.depth + 1 if outer else 0
+        self.contents: list[str | Cluster] = []
+
+    def inner(self, label: str) -> Cluster:
+        self.contents.append(cluster := Cluster(label, self))
+        return cluster
+
+    def common(self, other: Cluster) -> Cluster:
+        """The innermost cluster that holds both."""
+        a, b = self, other
+        while a is not b and a.outer and b.outer:
+            a, b = (a.outer, b) if a.depth >= b.depth else (a, b.outer)
+        return b if a.outer else a
+
+
+class Dot:
+    def __init__(self) -> None:
+        self.top = Cluster()
+        self._numbers = count()
+        self._edges: list[str] = []
+
+    def node(self, cluster: Cluster, **look: str) -> int:
+        number = next(self._numbers)
+        cluster.contents.append(_statement(f"n{number}", look))
+        return number
+
+    def edge(self, source: int, destination: int, **look: str) -> None:
+        self._edges.append(_statement(f"n{source} -> n{destination}", look))
+
+    def text(self) -> str:
+        lines, waiting = [_HEAD], self.top.contents[::-1]
+        while waiting:
+            if isinstance(item := waiting.pop(), str):
+                lines.append(item)
+            else:
+                lines.append(f"subgraph cluster_{len(lines)} {{ label={quoted(item.label)}")
+                waiting += ["}", *reversed(item.contents)]
+        return "\n".join([*lines, *self._edges, "}\n"])
+
+
+def render(dot: str, image_format: str) -> bytes:
+    """The image that Graphviz makes of a graph."""
+    try:
+        done = subprocess.run(["dot", f"-T{image_format}"], input=dot.encode(), capture_output=True)
+    except FileNotFoundError:
+        raise RelayTextError(
+            f"writing {image_format.upper()} needs Graphviz, whose dot command was not found: "
+            "install it (on Debian, apt install graphviz), or write a .dot file instead"
+        ) from None
+    if done.returncode or not done.stdout:
+        said = clip(done.stderr.decode(errors="replace").strip(), 300) or f"exit status {done.returncode}"
+        raise RelayTextError(f"Graphviz could not draw this graph: {said}")
+    return done.stdout
