@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from relaytext.ir import Call, Constructor, Expr, Function, GlobalVar, Module, Op, Var, on_device
+from relaytext.ir import Call, Constructor, Expr, Function, GlobalVar, Module, Op, Var, device_copy, on_device
 from relaytext.ir.attrs import TYPE_KEY, essential
 from relaytext.ir.ops import operators
 from relaytext.target import UNCONSTRAINED, VirtualDevice
@@ -78,11 +78,24 @@ def unannotated(node: Expr) -> Expr:
     return node
 
 
-def pinned(value: Expr, device: VirtualDevice) -> Expr:
-    """``value``, marked so that a reader finds its device without looking further."""
-    if isinstance(value, ATOMS):
-        return value
-    return on_device(value, device, constrain_result=True).replace(checked_type=value.checked_type)
+class Marker:
+    """Builds the calls that show devices. Those that say the same share their attributes."""
+
+    def __init__(self) -> None:
+        self._models: dict[VirtualDevice | tuple[VirtualDevice, VirtualDevice], Call] = {}
+
+    def pinned(self, value: Expr, device: VirtualDevice) -> Expr:
+        """``value``, marked so that a reader finds its device without looking further."""
+        if isinstance(value, ATOMS):
+            return value
+        if (model := self._models.get(device)) is None:
+            model = self._models[device] = on_device(value, device, constrain_result=True)
+        return Call(model.op, (value,), model.attrs, checked_type=value.checked_type)
+
+    def copied(self, value: Expr, source: VirtualDevice, destination: VirtualDevice) -> Call:
+        if (model := self._models.get((source, destination))) is None:
+            model = self._models[source, destination] = device_copy(value, source, destination)
+        return Call(model.op, (self.pinned(value, source),), model.attrs, checked_type=value.checked_type)
 
 
 def is_primitive(function: Function) -> bool:

@@ -30,13 +30,16 @@ from relaytext.ir import (
     walk,
 )
 from relaytext.ir.attrs import RECORD, TYPE_KEY, fields_of
+from relaytext.ir.collector import collector_paused
 from relaytext.ir.ops import operators
 from relaytext.target import VirtualDevice
 
 #: Looking for a near miss takes time in proportion to the number of choices, so it is not done without end.
 _MAX_NEAR_MISSES = 50
+_CALLS_TIR = ("call_lowered", "vm.invoke_tvm_op")
 
 
+@collector_paused()
 def check(mod: Module) -> list[Problem]:
     """The problems of a module, in the order of its text. ``check_devices`` has those of its devices.
 
@@ -49,7 +52,7 @@ def check(mod: Module) -> list[Problem]:
     """
     require_module(mod)
     order = list(walk(mod))
-    checker = _Checker(mod)
+    checker = _Checker(mod, order)
     problems = [found for node in order for found in checker.problems(node)]
     problems += scope_problems(list(mod.functions.values()), order, checker.if_undefined)
     problems += old_attributes(order)
@@ -77,10 +80,17 @@ def _names_a_device(call: Call) -> bool:
 
 
 class _Checker:
-    def __init__(self, mod: Module) -> None:
+    def __init__(self, mod: Module, order: Sequence[Expr]) -> None:
         self.functions, self.constructors = mod.functions, mod.constructors
         #: A lone expression is cut out of a module, so it may use what that module defines.
         self.if_undefined: Severity = "note" if mod.source and mod.source.lone else "error"
+        #: Dumps are often printed without the TIR functions that they call.
+        self.lowered = {
+            repr(call.args[0])
+            for call in order
+            if isinstance(call, Call) and call.args and operator_name(call) in _CALLS_TIR
+        }
+        self.is_old = mod.source is not None and mod.source.header.startswith("v")
         self.seen: set[object] = set()
         self.near_misses = 0
 
@@ -114,7 +124,8 @@ class _Checker:
         if isinstance(node, GlobalVar):
             if node.name_hint not in self.functions:
                 offer = self.offer(node.name_hint, self.functions, "@")
-                yield problem(node, f"{named(node)} is not defined{offer}", self.if_undefined)
+                severity = "note" if repr(node) in self.lowered else self.if_undefined
+                yield problem(node, f"{named(node)} is not defined{offer}", severity)
         elif isinstance(node, Constructor):
             if node.name_hint not in self.constructors:
                 offer = self.offer(node.name_hint, self.constructors)
@@ -128,7 +139,15 @@ class _Checker:
     def argument_count(self, node: Expr, callee: Expr, given: int) -> Iterator[Problem]:
         taken = self.arity(callee)
         if taken is not None and 0 <= taken != given:
-            yield problem(node, f"{named(callee)} takes {taken} argument{'s' * (taken != 1)}, not {given}")
+            message = f"{named(callee)} takes {taken} argument{'s' * (taken != 1)}, not {given}"
+            if isinstance(node, Call) and isinstance(callee, Op) and self.is_of_another_release(node):
+                yield problem(node, f"{message}, in TVM 0.19", "note")
+            else:
+                yield problem(node, message)
+
+    def is_of_another_release(self, call: Call) -> bool:
+        """Some attributes became arguments over the years, such as the ``pad_value`` of ``nn.pad``."""
+        return self.is_old or RECORD in call.attrs or bool(_unknown_attributes(call))
 
     def arity(self, callee: Expr) -> int | None:
         if isinstance(callee, Op):
@@ -144,20 +163,22 @@ class _Checker:
     def attributes(self, call: Call, name: str) -> Iterator[Problem]:
         if name not in operators() or not self.first_time(name, id(call.attrs)):
             return
-        fields = fields_of(name, call.attrs)
-        if TYPE_KEY in call.attrs and not fields:
-            return
-        record = operators()[name].actual
-        if record is not None and record.type_key == "DictAttrs":
-            return
-        strangers = [key for key in call.attrs if key not in fields and key not in (TYPE_KEY, RECORD)]
+        strangers = _unknown_attributes(call)
         for key in strangers:
             if not (key in OLD_ATTRIBUTES and _names_a_device(call)) and self.first_time(name, str(key)):
-                offer = self.offer(str(key), fields)
+                offer = self.offer(str(key), fields_of(name, call.attrs))
                 yield problem(call, f"{name} has no attribute {clip(str(key))} in TVM 0.19{offer}", "note")
         move = move_of(call)
         if move and not move.understood and not strangers and RECORD not in call.attrs:
             yield problem(call, f'{name} needs a device such as "cuda:0", and True or False for a flag')
+
+
+def _unknown_attributes(call: Call) -> list[Any]:
+    name = operator_name(call) or ""
+    fields, record = fields_of(name, call.attrs), operators()[name].actual
+    if (TYPE_KEY in call.attrs and not fields) or (record is not None and record.type_key == "DictAttrs"):
+        return []
+    return [key for key in call.attrs if key not in fields and key not in (TYPE_KEY, RECORD)]
 
 
 def _constructor_patterns(patterns: Sequence[Pattern]) -> Iterator[PatternConstructor]:

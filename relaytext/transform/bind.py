@@ -13,6 +13,8 @@ from relaytext.ir import (
     Constant,
     Expr,
     Function,
+    Let,
+    Match,
     OpaqueType,
     Tensor,
     TensorType,
@@ -21,7 +23,11 @@ from relaytext.ir import (
     free_vars,
     walk,
 )
+from relaytext.ir.collector import collector_paused
 from relaytext.ir.expr import binders
+from relaytext.ir.frozen import settle
+
+_BINDING = frozenset({Let, Function, Match})
 
 
 class ExprBinder:
@@ -35,10 +41,12 @@ class ExprBinder:
     def __init__(self, values: Mapping[Var, Expr]) -> None:
         self.values = _expressions(values)
 
+    @collector_paused()
     def visit(self, expr: Expr) -> Expr:
         return _Body(expr).substituted(self.values)
 
 
+@collector_paused()
 def Bind(expr: Expr, values: Mapping[Any, Any]) -> Expr:
     """Replace variables. A function loses the mapped parameters, and gains the variables that come in.
 
@@ -58,10 +66,12 @@ def Bind(expr: Expr, values: Mapping[Any, Any]) -> Expr:
     mapped = _resolved(values, list(dict.fromkeys([*expr.params, *body.free])))
     kept = [param for param in expr.params if param not in mapped]
     known = {*kept, *body.bound, *(set(body.free) - set(expr.params))}
-    brought = (var for old in body.free if old in mapped for var in free_vars(mapped[old]))
+    arriving = [mapped[var] for var in body.free if var in mapped]
+    brought = (var for value in arriving if type(value) is not Constant for var in free_vars(value))
     return _function(expr, [*kept, *dict.fromkeys(v for v in brought if v not in known)], body, mapped)
 
 
+@collector_paused()
 def substitute_bound_vars(function: Function, values: Mapping[Var, Expr]) -> Function:
     """Replace variables. A mapped parameter must be mapped to a variable, which takes its position."""
     if not isinstance(function, Function):
@@ -82,10 +92,9 @@ def _function(old: Function, params: Sequence[Var], body: _Body, values: Mapping
     new_body = body.substituted(values)
     if new_body is old.body and tuple(params) == old.params:
         return old
-    same_type = body.keeps_types(values) and list(map(known_type, params)) == list(
-        map(known_type, old.params)
-    )
-    return old.replace(params=params, body=new_body, checked_type=old.checked_type if same_type else None)
+    same_type = len(params) == len(old.params) and all(map(_same_type, old.params, params))
+    keeps_type = same_type and not body.retyped(values)
+    return old.replace(params=params, body=new_body, checked_type=old.checked_type if keeps_type else None)
 
 
 class _Body:
@@ -94,38 +103,60 @@ class _Body:
     def __init__(self, expr: Expr) -> None:
         if not isinstance(expr, Expr):
             raise RelayTypeError(f"expected an expression or a function, not {type(expr).__name__}")
-        self.order = list(walk(expr))
-        self.bound = {var: node for node in self.order if type(node) is not Call for var in binders(node)}
-        self.free = [node for node in self.order if type(node) is Var and node not in self.bound]
+        self.expr = expr
+        self.order = order = list(walk(expr))
+        self.bound = {var for node in order if type(node) in _BINDING for var in binders(node)}
+        self.free = [node for node in order if type(node) is Var and node not in self.bound]
 
-    def keeps_types(self, values: Mapping[Var, Expr]) -> bool:
-        return all(_same_type(var, values[var]) for var in self.free if var in values)
+    def retyped(self, values: Mapping[Var, Expr]) -> list[Var]:
+        """The variables whose values are not known to have their types."""
+        return [var for var in self.free if var in values and not _same_type(var, values[var])]
 
     def substituted(self, values: Mapping[Var, Expr]) -> Expr:
         for var in values:
             if var in self.bound:
                 raise var.error(f"{named(var)} is bound inside the expression, so it cannot be replaced")
         done: dict[Expr, Expr] = {var: values[var] for var in self.free if values.get(var, var) is not var}
-        #: The nodes whose inferred types may no longer be true.
-        doubtful: set[Expr] = {var for var in self.free if var in done and not _same_type(var, done[var])}
-        if doubtful:
-            inferred = [var for var in self.bound if var.type_annotation is None]
-            doubtful.update(inferred)
-            done.update({var: var.replace(checked_type=None) for var in inferred if var.checked_type})
+        doubtful = self._doubtful(self.retyped(values))
         for node in self.order:
+            if type(node) is Var:
+                if node in doubtful and node.checked_type and node in self.bound:
+                    done[node] = node.replace(checked_type=None)
+                continue
             before = node.children()
-            if doubtful and not doubtful.isdisjoint(before):
+            if before and ((after := tuple(map(done.get, before, before))) != before or node in doubtful):
+                new = node.with_children(after)
+                if node in doubtful:
+                    _forget_types(new)
+                if after != before or _has_types(node):
+                    done[node] = new
+        return done.get(self.expr, self.expr)
+
+    def _doubtful(self, retyped: Sequence[Var]) -> set[Expr]:
+        """The nodes whose inferred types depend on those of some variables."""
+        if not retyped or not any(map(_has_types, self.order)):
+            return set()
+        doubtful: set[Expr] = {*retyped, *(var for var in self.bound if var.type_annotation is None)}
+        for node in self.order:
+            if not doubtful.isdisjoint(node.children()):
                 doubtful.add(node)
-            if not done.keys().isdisjoint(before):
-                done[node] = node.with_children([done.get(child, child) for child in before])
-            if before and node in doubtful and (node.checked_type or getattr(node, "type_args", ())):
-                forgotten: dict[str, Any] = {"type_args": ()} if type(node) is Call else {}
-                done[node] = done.get(node, node).replace(checked_type=None, **forgotten)
-        return done.get(self.order[-1], self.order[-1])
+        return doubtful
+
+
+def _has_types(node: Expr) -> bool:
+    return node.checked_type is not None or (type(node) is Call and len(node.type_args) > 0)
+
+
+def _forget_types(new: Expr) -> None:
+    settle(new, "checked_type", None)
+    if type(new) is Call:
+        settle(new, "type_args", ())
 
 
 def _same_type(var: Var, value: Expr) -> bool:
-    old = known_type(var)
+    old = var.type_annotation or var.checked_type
+    if type(value) is Constant and isinstance(data := value.data, Tensor):
+        return type(old) is TensorType and old.shape == data.shape and old.dtype == data.dtype
     return value is var or (old is not None and old == known_type(value))
 
 

@@ -7,11 +7,11 @@ from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
 from relaytext.analysis.annotations import (
+    Marker,
     closure_of,
     is_primitive,
     move_of,
     own_functions,
-    pinned,
     unannotated,
 )
 from relaytext.analysis.constraints import Constraints
@@ -35,10 +35,12 @@ from relaytext.ir import (
     structural_hash,
     walk,
 )
+from relaytext.ir.collector import collector_paused
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 
+@collector_paused()
 def lambda_lift(mod: Module) -> Module:
     """Make a global of every nested function that is not ``Primitive``.
 
@@ -105,7 +107,7 @@ class _Lifter:
         if (isinstance(parent, Call) and parent.op is old) or move_of(parent):
             return new
         is_apart = self.places.device(parent) != self.places.device(old)
-        return pinned(new, old.virtual_device) if is_apart else new
+        return Marker().pinned(new, old.virtual_device) if is_apart else new
 
     def lift(self, old: Function, function: Function) -> Expr:
         """Add a global for ``function`` (``old`` with nothing nested), and give what stands for it."""
@@ -177,7 +179,7 @@ class _Lifter:
 def _tie_knot(lifted: Function, itself: Var, closure: Expr) -> Function:
     """Replace the variable by which a function called itself."""
     device = lifted.virtual_device
-    value = closure if device.is_fully_unconstrained else pinned(closure, device)
+    value = closure if device.is_fully_unconstrained else Marker().pinned(closure, device)
 
     def rule(node: Expr) -> Expr:
         if isinstance(node, Call) and node.op is value:  # a callee is on the device of its call

@@ -14,6 +14,7 @@ from relaytext.analysis.vm import require_config
 from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Expr, Function, GlobalVar, Module, PrimFunc, Var, structural_equal
 from relaytext.ir.attrs import RECORD
+from relaytext.ir.collector import collector_paused
 from relaytext.target import CompilationConfig
 from relaytext.transform.defaults import apply_defaults, avoid_copies
 from relaytext.transform.hints import copy_shared_arguments, settle_hints
@@ -28,6 +29,7 @@ class DeviceConflictError(RelayValueError):
     annotations: tuple[Expr, Expr]
 
 
+@collector_paused()
 def plan_devices(mod: Module, config: CompilationConfig) -> Module:
     """Give every parameter and result a device, and put a ``device_copy`` wherever one is needed.
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from relaytext.analysis.annotations import pinned, unannotated
+from relaytext.analysis.annotations import Marker
 from relaytext.analysis.constraints import Constraints
 from relaytext.analysis.domains import Domain, place_of
-from relaytext.ir import Call, Expr, Function, Let, Var, device_copy, rewrite
+from relaytext.ir import Call, Expr, Function, Let, Var, rewrite
 from relaytext.ir.attrs import Meta
 from relaytext.target import VirtualDevice
 
@@ -25,6 +25,7 @@ def planned_functions(plan: Constraints, given: Constraints) -> dict[str, Functi
 class _Writer:
     def __init__(self, plan: Constraints, given: Constraints) -> None:
         self.plan, self.canonical = plan, plan.canonical
+        self.mark = Marker()
         self.done: dict[Expr, Expr] = {}
         #: Where the value of an annotation really is, now that the annotation is gone.
         self.homes: dict[Expr, VirtualDevice] = {}
@@ -56,7 +57,7 @@ class _Writer:
             new = self.call(node, here)
         elif type(node) is Let:
             there = self.device(self.plan.domains[node.var])
-            value = pinned(self.on(node.value, there), there)
+            value = self.mark.pinned(self.on(node.value, there), there)
             new = _with(node, self.done.get(node.var, node.var), value, self.on(node.body, here))
         elif type(node) is Function:
             new = self.function(node, here)
@@ -72,7 +73,8 @@ class _Writer:
         move = self.plan.moves.get(call)
         if move is None:
             args = [
-                arg if there is here else pinned(arg, there) for arg, there in zip(args, wanted, strict=True)
+                arg if there is here else self.mark.pinned(arg, there)
+                for arg, there in zip(args, wanted, strict=True)
             ]
             return _with(call, self.done.get(call.op, call.op), *args)
         # A copy keeps the source that it names, even where more is known of it.
@@ -80,7 +82,7 @@ class _Writer:
         if not move.is_copy or source is here or source == self.canonical(move.destination):
             self.homes[call] = wanted[0]
             return args[0]
-        copy = _copy(args[0], source, here)
+        copy = self.mark.copied(args[0], source, here)
         return call.replace(args=copy.args, attrs=copy.attrs)
 
     def function(self, function: Function, here: VirtualDevice) -> Expr:
@@ -94,16 +96,11 @@ class _Writer:
     def on(self, old: Expr, wanted: VirtualDevice) -> Expr:
         """The new form of an expression, copied if it is not on the device where this use wants it."""
         new, home = self.done.get(old, old), self.homes.get(old, wanted)
-        return new if home is wanted else _copy(new, home, wanted)
+        return new if home is wanted else self.mark.copied(new, home, wanted)
 
 
 def _with(node: Expr, *children: Expr) -> Expr:
     return node if children == node.children() else node.with_children(children)
-
-
-def _copy(value: Expr, source: VirtualDevice, destination: VirtualDevice) -> Call:
-    copy = device_copy(pinned(value, source), source, destination)
-    return copy.replace(checked_type=unannotated(value).checked_type)
 
 
 def _written_devices(given: Constraints) -> Iterator[VirtualDevice]:
