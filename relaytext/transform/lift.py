@@ -15,7 +15,7 @@ from relaytext.analysis.annotations import (
     unannotated,
 )
 from relaytext.analysis.constraints import Constraints
-from relaytext.analysis.domains import parts_of, place_of
+from relaytext.analysis.domains import Domain, parts_of, place_of
 from relaytext.analysis.places import known_type, read_devices
 from relaytext.analysis.problems import require_module
 from relaytext.ir import (
@@ -78,6 +78,9 @@ class _Lifter:
         self.functions = dict(mod.functions)
         self.names: dict[Hashable, str] = {}
         self.namesakes: Counter[int] = Counter()
+        #: A number for each domain, which is the same for those with the same devices throughout.
+        self.layouts: dict[Domain, int] = {}
+        self.layout_numbers: dict[Hashable, int] = {}
 
     @cached_property
     def places(self) -> Constraints:
@@ -154,8 +157,11 @@ class _Lifter:
         """Where the functions that it is given want their arguments. Twins can differ in that alone."""
         if function.virtual_device.is_fully_unconstrained:
             return None
-        inner = post_order([self.places.domains[param] for param in function.params], parts_of)
-        return tuple(tuple(place_of(part).device for part in parts_of(domain)) for domain in inner)
+        params = [self.places.domains[param] for param in function.params]
+        for domain in post_order(params, parts_of, self.layouts):
+            layout = place_of(domain).device, tuple(map(self.layouts.get, parts_of(domain)))
+            self.layouts[domain] = self.layout_numbers.setdefault(layout, len(self.layout_numbers))
+        return tuple(self.layouts[param] for param in params)
 
     def free_type_vars(self, function: Function) -> list[TypeVar]:
         if not self.type_vars:

@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+
+import relaytext as rt
+
+
+def assert_is(expr, text):
+    assert rt.structural_equal(expr, rt.parse_expr(text), map_free_vars=True), rt.print(expr)
+
+
+def test_variables_that_come_in_become_parameters_in_order_of_use():
+    f = rt.parse_expr("fn (%a, %b, %c) { add(%b, subtract(%a, %c)) }")
+    a, b, c = f.params
+    p, q = rt.Var("p"), rt.Var("q")
+    assert rt.Bind(f, {a: p, b: rt.Tuple([q, c])}).params == (c, q, p)
+
+
+def test_devices_attributes_and_their_spelling_stay():
+    f = rt.parse_expr('fn (%a, %b <virtual_device="cuda">, key=1, virtual_device="cpu:0") { add(%a, %b) }')
+    assert rt.print(rt.Bind(f, {"a": 1})).splitlines() == [
+        'fn (%b <virtual_device="cuda">, key=1, virtual_device="cpu:0") {',
+        "  add(1, %b)",
+        "}",
+    ]
+
+
+def test_replacement_is_simultaneous_and_keeps_sharing():
+    expr = rt.parse_expr("free_var %a; free_var %b; %0 = subtract(%a, %b); %1 = exp(1f); (%0, %0, %1)")
+    a, b = rt.free_vars(expr)
+    first, second, untouched = rt.ExprBinder({a: b, b: a}).visit(expr).fields
+    assert first is second
+    assert first.args == (b, a)
+    assert untouched is expr.fields[2]
+
+
+def test_nothing_to_do_gives_the_same_object():
+    f = rt.parse_expr("fn (%a) { exp(%a) }")
+    other = {rt.Var("z"): rt.const(1)}
+    assert rt.Bind(f, other) is rt.ExprBinder(other).visit(f) is rt.substitute_bound_vars(f, other) is f
+
+
+def test_a_variable_that_was_free_stays_free():
+    f = rt.parse_expr("fn (%a) { free_var %z; add(%a, %z) }")
+    (z,) = rt.free_vars(f)
+    assert rt.Bind(f, {"a": z}).params == ()
+
+
+@pytest.mark.parametrize("text", ["let %v = 1; %v", "(fn (%v) { %v },)", "match (1) { %v => %v }"])
+def test_a_variable_that_is_bound_inside_is_refused(text):
+    expr = rt.parse_expr(text)
+    with pytest.raises(rt.RelayTextError, match="%v is bound inside"):
+        rt.Bind(expr, {rt.bound_vars(expr)[0]: rt.const(1)})
+
+
+def test_parameters_are_replaced_in_place():
+    f = rt.parse_expr("fn (%a, %b) { add(%a, %b) }")
+    a, b = f.params
+    new = rt.Var("new", virtual_device="cuda")
+    result = rt.substitute_bound_vars(f, {a: new})
+    assert result.params == result.body.args == (new, b)
+    with pytest.raises(rt.RelayTextError, match="can only become a variable"):
+        rt.substitute_bound_vars(f, {a: rt.const(1)})
+    with pytest.raises(rt.RelayTextError, match="twice"):
+        rt.substitute_bound_vars(f, {a: b})
+    with pytest.raises(rt.RelayTextError, match="bound inside"):
+        rt.ExprBinder({a: new}).visit(f)
+
+
+TYPED = """fn (%a: float32, %b: float32) {
+  let %v /* ty=float32 */ = exp(%a) /* ty=float32 */;
+  (negative(%v) /* ty=float32 */, sqrt(%b) /* ty=float32 */) /* ty=(float32, float32) */
+} /* ty=fn (float32, float32) -> (float32, float32) */"""
+
+
+def test_inferred_types_stay_where_they_are_still_true():
+    f = rt.parse_expr(TYPED)
+    assert rt.print(rt.Bind(f, {"a": 1.0})).count("ty=") == rt.print(f).count("ty=") - 1
+
+
+def test_inferred_types_that_may_be_false_go():
+    bound = rt.Bind(rt.parse_expr(TYPED), {"a": rt.const(1)})
+    assert [repr(getattr(node, "op", node)) for node in rt.walk(bound) if node.checked_type] == ["sqrt"]
+
+
+WEIGHTS = "fn (%weight: Tensor[(2, ?), float32], %step: int64, %flag: bool) { (%weight, %step, %flag) }"
+
+
+def test_arrays_and_numbers_become_constants():
+    array = np.ones((2, 3), "float32")
+    bound = rt.Bind(rt.parse_expr(WEIGHTS), {"weight": array, "step": 7, "flag": True})
+    array[0, 0] = 5
+    weight, step, flag = (field.numpy() for field in bound.body.fields)
+    assert bound.params == ()
+    assert (weight.tolist(), step.dtype, step, flag) == ([[1] * 3] * 2, "int64", 7, True)
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"wieght": 1}, "did you mean weight"),
+        ({"weight": np.ones((3, 3), "float32")}, r"1:5: %weight is Tensor\[\(2, \?\), float32\], but"),
+        ({"weight": np.ones((2, 3), "float64")}, r"its value is Tensor\[\(2, 3\), float64\]"),
+        ({"weight": 1.0}, r"its value is Tensor\[\(\), float32\]"),
+        ({"step": 1.5}, "does not fit in int64"),
+        ({"flag": 2}, "does not fit in bool"),
+        ({"step": "7"}, "not str"),
+        ({3: 1}, "a key must be"),
+        ([], "expected a mapping"),
+    ],
+)
+def test_a_bad_weight_is_refused(values, words):
+    with pytest.raises(rt.RelayTextError, match=words):
+        rt.Bind(rt.parse_expr(WEIGHTS), values)
+
+
+def test_an_ambiguous_name_is_refused():
+    params = [rt.Var("w"), rt.Var("w")]
+    with pytest.raises(rt.RelayTextError, match="2 variables are named w"):
+        rt.Bind(rt.Function(params, rt.Tuple(params)), {"w": 1})
+
+
+def test_a_long_chain_does_not_recurse():
+    def chain(head, first):
+        lets = "".join(f"let %v{i + 1} = exp(%v{i});" for i in range(5000))
+        return f"fn ({head}) {{ let %v0 = {first}; {lets} %v5000 }}"
+
+    assert_is(rt.Bind(rt.parse_expr(chain("%x", "%x")), {"x": 1}), chain("", "1"))
