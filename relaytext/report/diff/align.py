@@ -213,6 +213,10 @@ def _is_stray(a: Vertex, b: Vertex) -> bool:
     if a.kind in VARIABLES or a.kind == "root" or a.binds:
         return False
     inputs = list(zip(a.inputs, b.inputs, strict=False))
-    if any(p.partner is q for p, q in inputs) or not any(p.partner and q.partner for p, q in inputs):
+    if not inputs or any(p.partner is q or p.kind == q.kind == "leaf" for p, q in inputs):
+        return False
+    if a.head != b.head:
+        return True
+    if not any(p.partner and q.partner for p, q in inputs):
         return False
     return {user.partner for user in a.users}.isdisjoint(b.users)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 
 from relaytext import ir
 from relaytext.ir.equality import Labeller
@@ -39,7 +40,12 @@ class Edits:
         self._found += [(b.index, finding) for finding in found]
 
     def _pair(self, a: Vertex, b: Vertex) -> None:
-        remarks = self._inputs(a, b) if [p.partner for p in a.inputs] != list(b.inputs) else []
+        # A block's result is compared where the block is used, so that adding one rewires nothing.
+        is_plain = a.kind == "block" or all(
+            p is not None and q is not None and p.partner is q and p.kind != "block"
+            for p, q in zip_longest(a.inputs, b.inputs)
+        )
+        remarks = [] if is_plain else self._inputs(a, b)
         if a.kind == "free" and self._same_free_vars and a.node is not b.node:
             remarks.append(f"-> another free variable, {b.node!r} (map_free_vars=True would pair them)")
         if remarks or a.label != b.label or a.mentions_absent:
@@ -57,7 +63,7 @@ class Edits:
         """Deal with the inputs that differ, and give those that were merely added or dropped."""
         remarks = []
         for i, j in self._mismatches(a, b):
-            p, q = (None if i is None else a.inputs[i]), (None if j is None else b.inputs[j])
+            p, q = (None if i is None else a.inputs[i].result), (None if j is None else b.inputs[j].result)
             role = sketch.role(a, i or 0) if j is None else sketch.role(b, j)
             if (p and p.is_alone) or (q and q.is_alone):
                 self._pieces.note(Use(b, role, p, q))
@@ -73,8 +79,9 @@ class Edits:
 
     def _mismatches(self, a: Vertex, b: Vertex) -> Sequence[Mismatch]:
         """The slots that differ, beyond a new order, and the leaves that may."""
-        old: list[Hashable] = [p.key if p.kind == "leaf" else p.partner or p for p in a.inputs]
-        new: list[Hashable] = [q.key if q.kind == "leaf" else q for q in b.inputs]
+        olds, news = [p.result for p in a.inputs], [q.result for q in b.inputs]
+        old: list[Hashable] = [p.key if p.kind == "leaf" else p.partner or p for p in olds]
+        new: list[Hashable] = [q.key if q.kind == "leaf" else q for q in news]
         slots: list[Mismatch] = []
         if old == new:
             ours = theirs = list(range(len(old)))
@@ -87,7 +94,19 @@ class Edits:
             slots = mismatches(old, new)
             ours = sorted(set(range(len(old))).difference(i for i, _ in slots))
             theirs = sorted(set(range(len(new))).difference(j for _, j in slots))
-        return [*slots, *((i, j) for i, j in zip(ours, theirs, strict=True) if a.inputs[i].kind == "leaf")]
+        for i, j in zip(ours, theirs, strict=True):
+            if olds[i].kind == "leaf":
+                slots.append((i, j))
+            if (block := b.inputs[j]).kind == "block" and block.partner not in (None, a.inputs[i]):
+                self._block_moved(block, sketch.role(b, j))
+        return slots
+
+    def _block_moved(self, block: Vertex, role: str) -> None:
+        lets = [let for let in block.binds if let.partner]
+        if lets:
+            names = sketch.listed([sketch.title(let) for let in lets])
+            message = f"{names} moved, now in {role}"
+            self._add(lets[0], Finding("moved", message, self._places.of(lets[0].partner, lets[0])))
 
     def _reordered(self, a: Vertex, b: Vertex, slots: list[int]) -> None:
         if len(slots) == 2:

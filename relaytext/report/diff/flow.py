@@ -36,7 +36,7 @@ class Vertex:
     __slots__ = (
         *("kind", "node", "head", "label", "scope", "inputs", "binds", "owner", "users", "slot", "index"),
         *("partner", "likeness", "key", "beneath", "near", "above", "shape", "context", "height"),
-        "mentions_absent",
+        *("mentions_absent", "result"),
     )
 
     def __init__(self, kind: str, node: Any, scope: dict[str, str]) -> None:
@@ -48,6 +48,8 @@ class Vertex:
         self.scope = scope
         self.inputs: Sequence[Vertex] = ()
         self.users: list[Vertex] = []
+        #: What a block comes to. Any other vertex is its own result.
+        self.result = self
         #: The parameters, lets or pattern variables. Each knows its owner, and its slot in this list.
         self.binds: Sequence[Vertex] = ()
         self.owner: Vertex | None = None
@@ -83,6 +85,8 @@ class Flow:
         labeller.type_vars = {}
         for index, vertex in enumerate(self.vertices):
             vertex.index = index
+            if vertex.kind == "block":
+                vertex.result = vertex.inputs[0].result
             for below in vertex.inputs:
                 below.users.append(vertex)
 

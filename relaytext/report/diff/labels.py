@@ -111,11 +111,14 @@ class Notes:
         if _REFERENCE.sub(r"\1", ours) == _REFERENCE.sub(r"\1", theirs):
             refs = ([ir.MetaRef(key, int(i)) for key, i in _REFERENCE.findall(t)] for t in (ours, theirs))
             self._apart += [findings.absent(x, y, self._place) for x, y in zip(*refs, strict=False)]
-        elif old is None or new is None:
-            self.add(f"{name} {contrast(*(self._style.type(t) if t else 'not given' for t in (old, new)))}")
+        elif old is None or new is None:  # as when one side has been through type inference
+            text = contrast(*(self._style.type(type_) if type_ else "not given" for type_ in (old, new)))
+            summary = f"types that only the {'first' if old else 'second'} program gives"
+            message, subject = f"{self._subject} {name} {text}".lstrip(), self._subject or "the result"
+            self._apart.append(Finding("changed", message, self._place, summary, summary, subject))
         elif old != new:
             self.add(f"{name} {values(old, new, self._style)}")
-        else:
+        elif len(a.scope) == len(b.scope):
             self._type_parameters("the type parameters are in another order")
 
     def _type_in(self, vertex: Vertex, annotation: ir.Type | None) -> str:

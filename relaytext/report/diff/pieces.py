@@ -34,8 +34,11 @@ class Pieces:
             vertex: [] for vertex in (*old.vertices, *new.vertices) if vertex.is_alone
         }
         for vertex in self._touches:
-            for below in (*vertex.inputs, *vertex.binds):
+            for below in vertex.binds:
                 self._join(vertex, below)
+            for below in vertex.inputs if vertex.kind != "block" else ():
+                self._join(vertex, below)
+                self._join(vertex, below.result)
 
     def note(self, use: Use) -> None:
         self._uses[next(end for end in (use.old, use.new) if end and end.is_alone)].append(use)
@@ -53,8 +56,13 @@ class Pieces:
         for vertex in self._touches:
             piece = post_order([vertex], self._touches.__getitem__, done)
             done.update(piece)
-            if any(part.kind != "block" for part in piece):  # the lets of a bare block are reported as moved
+            if any(map(self._counts, piece)):
                 yield self._describe(sorted(piece, key=lambda part: part.index))
+
+    def _counts(self, vertex: Vertex) -> bool:
+        """A block is told of through its lets, and the unused variable of a pattern through its clause."""
+        in_pattern = vertex.owner is not None and vertex.owner.kind == "clause"
+        return vertex in self._uses or not (in_pattern or vertex.kind == "block")
 
     def _describe(self, piece: list[Vertex]) -> tuple[int, Finding]:
         removed = [vertex for vertex in piece if vertex in self._removed]
@@ -81,10 +89,11 @@ class Pieces:
         ends = [(use.new, use.old) if is_new else (use.old, use.new) for use in uses]
         if ends and all(own and other and _are_twins(own, other.partner) for own, other in ends):
             return "sharing", f"{text} is {'computed again instead of shared' if is_new else 'now shared'}"
-        inputs = [below for vertex in piece for below in vertex.inputs if not below.is_alone]
+        inputs = [below.result for vertex in piece if vertex.kind != "block" for below in vertex.inputs]
+        inputs = [below for below in inputs if not below.is_alone]
         passed_on = {below.partner or _value(below) for below in inputs}
         is_choice = len({below for below in inputs if below.kind not in ("param", "fn", "leaf")}) > 1
-        count = sum(use.user.kind != "block" and use.user.kind != "root" for use in uses)
+        count = sum(use.user.kind != "root" for use in uses)
         remarks = dict.fromkeys([counted(count, "use")] * bool(count))
         for use, (_, other) in zip(uses, ends, strict=True):
             if other is None:

@@ -60,6 +60,7 @@ def role(user: Vertex, slot: int) -> str:
 
 def operand(vertex: Vertex, style: Plain) -> str:
     """A value that is only referred to."""
+    vertex = vertex.result
     if vertex.kind == "leaf":
         return clip(style.value(vertex.node))
     if vertex.kind in VARIABLES:
@@ -70,6 +71,7 @@ def operand(vertex: Vertex, style: Plain) -> str:
 
 
 def located(vertex: Vertex, style: Plain) -> str:
+    vertex = vertex.result
     where = vertex.node.location if vertex.kind != "leaf" and vertex.kind not in VARIABLES else None
     return operand(vertex, style) + (f" of line {where.line}" if where else "")
 
@@ -110,7 +112,8 @@ class _Sketch:
         if kind == "block":
             lets = [let for let in vertex.binds if let.is_alone]
             shown = [self.whole(let, depth - 1) for let in lets[:_ITEMS]]
-            result = [self._part(vertex.inputs[0], depth)] if vertex.inputs[0].is_alone else []
+            is_inner = depth < _DEPTH
+            result = [self._part(vertex.result, depth)] if is_inner else []
             return "; ".join([*shown, *["..."] * (len(lets) > _ITEMS), *result]) or "block"
         parts = [self._part(below, depth) for below in vertex.inputs[:_ITEMS]]
         parts += ["..."] * (len(vertex.inputs) > _ITEMS)
