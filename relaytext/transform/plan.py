@@ -12,9 +12,10 @@ from relaytext.analysis.domains import Claim, Clash
 from relaytext.analysis.problems import named
 from relaytext.analysis.vm import require_config
 from relaytext.errors import RelayValueError
-from relaytext.ir import Call, Expr, Function, GlobalVar, Module, PrimFunc, Var, structural_equal
+from relaytext.ir import Call, Expr, Function, GlobalVar, Module, Opaque, PrimFunc, Var, structural_equal
 from relaytext.ir.attrs import RECORD
 from relaytext.ir.collector import collector_paused
+from relaytext.ir.order import post_order
 from relaytext.target import CompilationConfig
 from relaytext.transform.defaults import apply_defaults, avoid_copies
 from relaytext.transform.hints import copy_shared_arguments, settle_hints
@@ -115,4 +116,10 @@ def _refuse_what_is_not_understood(mod: Module, given: Constraints) -> None:
 
 
 def _has_scopes(function: PrimFunc) -> bool:
-    return isinstance(function.node, str) and _BUFFER_SCOPE.search(function.node) is not None
+    """Whether some parameter's buffer is in another memory than the global one."""
+    if not isinstance(function.node, Opaque):
+        return _BUFFER_SCOPE.search(str(function.node)) is not None
+    graph = function.node.graph
+    buffers = post_order([graph.links[function.node.index].get("buffer_map", 0)], graph.children)
+    scopes = (graph.nodes[graph.links[index].get("storage_scope", 0)].get("repr_str") for index in buffers)
+    return any(scope not in (None, "", "global") for scope in scopes)

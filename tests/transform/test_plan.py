@@ -164,3 +164,15 @@ def test_long_chains_and_deep_blocks_do_not_recurse():
     lifted = rt.lambda_lift(planned)
     assert (len(rt.placement(lifted).copies), len(lifted.functions)) == (3000, 451)
     assert rt.check_devices(lifted) == []
+
+
+def test_a_tir_function_with_memory_scopes_is_refused():
+    text = """@tir = primfn(a: handle) -> ()
+  buffers = {A: Buffer(A_1: Pointer(SCOPE float32), float32, [4], [], scope="SCOPE")}
+  buffer_map = {a: A} {
+  0
+}
+def @main(%a) { call_lowered(@tir, (%a,)) }"""
+    assert rt.check_devices(rt.plan_devices(parse(text.replace("SCOPE", "global")), CONFIG)) == []
+    with pytest.raises(rt.RelayTextError, match="buffers of @tir have memory scopes"):
+        rt.plan_devices(parse(text.replace("SCOPE", "shared")), CONFIG)
