@@ -20,6 +20,8 @@ TYPE_KEY = "attrs_type_key"
 #: The only key of a call's attributes when they are a record that is absent or of an unknown class.
 RECORD = "__record__"
 
+_PLAIN = frozenset({str, bool, float, type(None)})
+
 
 class Meta(NamedTuple):
     """A value that was spelled ``meta[type_key][...]``, and the entry it came from, if there was one."""
@@ -58,13 +60,13 @@ class Attrs(Nested, Mapping[Any, Any]):
         self.exprs: list[Expr] = []
         #: The values with their spelling, that is, some inside a Meta.
         self.written: dict[Any, Any] = {}
-        items = items.written if isinstance(items, Attrs) else items
-        for key, value in items.items() if isinstance(items, Mapping) else items:
+        items = items.written if type(items) is Attrs else items
+        for key, value in items if type(items) is list or not isinstance(items, Mapping) else items.items():
             self.written[key if type(key) is str else self._frozen(key, 1)] = self._frozen(value, 1)
 
     def _frozen(self, value: Any, depth: int) -> Any:
         self.size += 1
-        if value is None or type(value) in (str, bool, float):
+        if type(value) in _PLAIN or (type(value) is int and abs(value) < 2**63):
             return value
         if isinstance(value, Meta):
             return value._replace(value=self._frozen(value.value, depth))
@@ -176,6 +178,15 @@ def fields_of(op_name: str | None, attrs: Attrs) -> Mapping[str, Field]:
     if isinstance(type_key := attrs.get(TYPE_KEY), str):
         return records()[type_key].fields if type_key in records() else {}
     return operators()[op_name].fields if op_name in operators() else {}
+
+
+def short_devices(op_name: str | None, attrs: Attrs) -> list[str]:
+    """The keys whose values are strings, such as "cuda:0", where the operator takes a device."""
+    if op_name not in ("on_device", "device_copy", "memory.alloc_storage"):
+        return []
+    fields = operators()[op_name].fields
+    strings = [key for key, value in attrs.written.items() if isinstance(plain(value), str)]
+    return [key for key in strings if key in fields and fields[key].type == "device"]
 
 
 def essential(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from hashlib import sha256
@@ -40,6 +41,7 @@ _NUMBERS = {
     "tir.IterVar": ("iter_type",),
     "tir.Reduce": ("value_index",),
 }
+_TYPE_KEY = re.compile(r"[-\w.:<>,]*")
 _NOT_COMPARED = frozenset({"span", "_checked_type_"})
 
 
@@ -75,8 +77,11 @@ class NodeGraph:
         self.tensor_links: dict[int, dict[str, int]] = {}
         #: For a node of a type we do not know, the numbers that may or may not name a node.
         self.doubts: dict[int, list[int]] = {}
+        self._type_keys: set[str] = set()
         self._numbers: dict[tuple[str, ...], tuple[str, ...] | None] = {}
-        strangers = [index for index, node in enumerate(self.nodes) if not self._link(index, node)]
+        #: The nodes of types that we do not know.
+        self.strangers = {i for i, node in enumerate(self.nodes) if not self._link(i, node)}
+        strangers = sorted(self.strangers)
         unclaimed = self._link_strangers(strangers) if strangers else []
         self._check_order(unclaimed, strangers)
         self._fingerprints: dict[int, str] = {}
@@ -99,6 +104,10 @@ class NodeGraph:
         self.links.append(links)
         if not isinstance(node, dict) or not isinstance(node.get("type_key"), str):
             raise GraphError('this node has no "type_key"', index)
+        if node["type_key"] not in self._type_keys:
+            if not _TYPE_KEY.fullmatch(node["type_key"]):
+                raise GraphError(f'"{clip(node["type_key"])}" cannot be a type key', index)
+            self._type_keys.add(node["type_key"])
         for member, value in node.items():
             if not isinstance(
                 value, dict if member == "attrs" else list if member in ("data", "keys") else str
@@ -136,7 +145,7 @@ class NodeGraph:
         TVM writes only what is reachable, parents first. So a node or tensor that no known field names
         belongs to the nearest stranger before it that has its number.
         """
-        orphans = set(range(len(self.nodes))) - {0, self.root}
+        orphans = {index for index, node in enumerate(self.nodes) if node["type_key"]} - {self.root}
         orphans.difference_update(*map(self.children, range(len(self.nodes))))
         spare = set(range(len(self.tensors))) - {links["data"] for links in self.tensor_links.values()}
         for index in reversed(strangers):
@@ -157,6 +166,8 @@ class NodeGraph:
 
     def _check_order(self, unclaimed: list[int], strangers: list[int]) -> None:
         children = list(map(self.children, range(len(self.nodes))))
+        if strangers:  # then go through the graph in the order that TVM did
+            children = list(map(sorted, children))
         order = post_order([*unclaimed, self.root, *range(len(self.nodes))], children.__getitem__)
         rank = dict(zip(order, range(len(order)), strict=True))
         for index, below in enumerate(children):

@@ -48,8 +48,8 @@ class Type(Nested):
     def parts(self) -> Sequence[Type]:
         return ()
 
-    def _measure(self) -> None:
-        depth = size = 0
+    def _measure(self, size: int = 0) -> None:
+        depth = 0
         for part in self.parts():
             if not isinstance(part, Type):
                 raise RelayTypeError(f"expected a type, not {type(part).__name__}")
@@ -97,10 +97,9 @@ class TensorType(Type):
     dtype: str = "float32"
 
     def __post_init__(self) -> None:
-        settle(self, "shape", tuple(map(_dim, self.shape)))
+        settle(self, "shape", tuple([dim if type(dim) is int else _dim(dim) for dim in self.shape]))
         settle(self, "dtype", normal_dtype(self.dtype))
-        self._measure()
-        settle(self, "size", 1 + len(self.shape))
+        self._measure(len(self.shape))
 
     def _describe(self) -> str:
         dims = (number_key(dim) if isinstance(dim, int) else dim.fingerprint for dim in self.shape)

@@ -18,6 +18,7 @@ class Builder:
 
     def __init__(self) -> None:
         self.tokens: list[str] = []
+        self._kinds: dict[str, dict[str, int]] = {}
         self._methods: lalr.Methods | None = None
 
     def run(self, start: str, tokens: list[str], kinds: dict[str, int]) -> Any:
@@ -37,8 +38,9 @@ class Builder:
             raise Fault(f"this {start} takes more than {MAX_COARSE_TOKEN:,} characters", at)
         lexer = lexer_for(start)
         tokens = lexer.split(text)
+        kinds = self._kinds[start] = lexer.kinds(tokens, self._kinds.get(start))
         try:
-            return (builder or self).run(start, tokens, lexer.kinds(tokens))
+            return (builder or self).run(start, tokens, kinds)
         except Fault as fault:
             message = fault.message
             if self.tokens[at + 1]:  # it is only the token that ends early

@@ -103,7 +103,7 @@ class Decoder:
     def _as(self, kind: type[T], value: Any, name: str) -> T:
         if isinstance(value, kind):
             return value
-        if isinstance(value, Opaque) and kind in (Expr, Type):
+        if isinstance(value, Opaque) and kind in (Expr, Type) and not value.type_key.endswith("Attrs"):
             key = -value.index if kind is Expr else ~value.index - len(self._graph.nodes)
             wrapper = (
                 ir.OpaqueType
@@ -114,7 +114,7 @@ class Decoder:
             )
             return self._values.setdefault(key, wrapper(value))  # type: ignore[no-any-return]
         raise RelayValueError(
-            f'the field "{name}" of this {self._node["type_key"]} must be a {kind.__name__}'
+            f'the field "{name}" of this {self._node["type_key"]} must be of type {kind.__name__}'
         )
 
     def _get(self, name: str, kind: type[T]) -> T:

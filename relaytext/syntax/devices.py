@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from relaytext.errors import RelayTextError, RelayValueError, clip, near_miss
@@ -54,11 +55,15 @@ class _Word(NamedTuple):
 class DeviceBuilder(Builder):
     """Builds the rules under ``device``."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        # TVM prints a target's address in hexadecimal and forgets to switch back. Releases that box their
-        # integers print those in hexadecimal, and bare ones in decimal.
-        self._bare_base = 16 if re.search(r"Target\(\s*id=", text) and "runtime.Box" not in text else 10
+    @cached_property
+    def _bare_base(self) -> int:
+        """TVM prints a target's address in hexadecimal and forgets to switch back.
+
+        Releases that box their integers print those in hexadecimal, and bare ones in decimal.
+        """
+        tokens = self.tokens
+        has_address = any(tokens[at : at + 3] == ["Target", "(", "id"] for at in range(len(tokens)))
+        return 16 if has_address and not any(token.startswith("runtime.Box") for token in tokens) else 10
 
     def device(self, record: Any) -> VirtualDevice | Verbatim:
         spelling = "".join(

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from relaytext.errors import clip
 from relaytext.ir import (
     Call,
     Clause,
@@ -15,6 +14,7 @@ from relaytext.ir import (
     If,
     Match,
     Op,
+    OpaqueExpr,
     Pattern,
     PatternConstructor,
     PatternTuple,
@@ -29,7 +29,7 @@ from relaytext.ir import (
     TupleType,
     Var,
 )  # fmt: skip
-from relaytext.ir.attrs import NO_ATTRS, fields_of
+from relaytext.ir.attrs import NO_ATTRS, short_devices
 from relaytext.ir.document import Document, Remarks
 from relaytext.ir.ops import operators
 from relaytext.syntax.constructors import is_capitalised, is_signature
@@ -46,7 +46,6 @@ _BINARY = {
     **{"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"},
 }
 _REFERENCES: dict[str, Any] = {"ref": RefCreate, "ref_read": RefRead, "ref_write": RefWrite}
-_DEVICE_OPS = frozenset({"on_device", "device_copy", "memory.alloc_storage"})
 _LONGEST_SIGNATURE = 2000
 
 
@@ -54,6 +53,7 @@ class ExpressionBuilder(StatementBuilder):
     def __init__(self, source: Document, table: Table, remarks: RemarkCollector | None) -> None:
         super().__init__(source, table, remarks)
         self.constructors: dict[str, Constructor] = {}
+        self.constructor_scopes: dict[str, list[set[str]]] = {}
         #: Operators, globals and constructors: one node for each name.
         self.named: dict[str, Expr] = {}
         #: Types that stand among arguments, until they turn out to be a constructor's fields.
@@ -83,7 +83,8 @@ class ExpressionBuilder(StatementBuilder):
             node = (Constructor if is_capitalised(name) else Op)(name, source=self.source, at=at)
         slip = type(node) is Op and self.next_token(at) != "(" and self.scopes.find(f"%{token}")
         if slip and name not in operators():
-            raise Fault(f"{clip(name)} is not an operator; did you mean %{clip(name)}?", at)
+            self.stray_types.append(at)  # a variable without its %, unless it is a type among fields
+            return node
         self.named[token] = node
         return node
 
@@ -134,10 +135,16 @@ class ExpressionBuilder(StatementBuilder):
         if not args or end - start > _LONGEST_SIGNATURE or not all(map(_could_be_type, args)):
             return None
         tokens = [*self.tokens[start : end + 1], ""]
+        outer, self.type_scopes = (
+            self.type_scopes,
+            list(self.constructor_scopes.get(constructor.name_hint, ())),
+        )
         try:
             fields: TupleType = self.run("type", tokens, lexer_for("type").kinds(tokens))
         except Fault:
             return None
+        finally:
+            self.type_scopes = outer
         if not is_signature(constructor.name_hint, fields.fields, self.constructors):
             return None
         while self.stray_types and self.stray_types[-1] > start:
@@ -154,15 +161,8 @@ class ExpressionBuilder(StatementBuilder):
 
     def call_with_attrs(self, callee: Expr, start: int, args: list[Expr] | None, parts: list[Attr]) -> Expr:
         attrs = self.attrs(parts)
-        if type(callee) is Op and callee.name in _DEVICE_OPS:
-            fields = fields_of(callee.name, attrs)
-            short = [
-                k
-                for k, v in attrs.written.items()
-                if type(v) is str and k in fields and fields[k].type == "device"
-            ]
-            if short:
-                attrs |= {key: self.as_device(attrs[key], parts[0][-1]) for key in short}
+        if type(callee) is Op and (short := short_devices(callee.name, attrs)):
+            attrs |= {key: self.as_device(attrs[key], parts[0][-1]) for key in short}
         return Call(callee, tuple(args) if args else (), attrs, source=self.source, at=start - 1)
 
     def binary(self, left: Expr, at: int, right: Expr) -> Expr:
@@ -224,4 +224,6 @@ class _Record(Op):
 
 
 def _could_be_type(arg: Expr) -> bool:
-    return isinstance(arg, (Op, Tuple, RefCreate)) or (isinstance(arg, Call) and not arg.args)
+    return isinstance(arg, (Op, Constructor, OpaqueExpr, Tuple, RefCreate)) or (
+        isinstance(arg, Call) and not arg.args
+    )

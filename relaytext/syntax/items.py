@@ -88,8 +88,11 @@ class FileBuilder(ExpressionBuilder):
         self.scopes.finish()
         root = cast(E, self.temps.finish(root))
         for at in self.stray_types:
-            wrong = "must be a call's last argument" if is_record(self.tokens[at]) else "is not an expression"
-            raise Fault(f"{clip(self.tokens[at])} {wrong}", at)
+            token = clip(self.tokens[at])
+            if is_record(token):
+                raise Fault(f"{token} must be a call's last argument", at)
+            is_slip = token.isidentifier() and f"%{token}" in self.scopes.latest
+            raise Fault(f"{token} is not an expression" + f"; did you mean %{token}?" * is_slip, at)
         if self.declared_free:
             unused = set(self.declared_free.values()).difference(walk(root))
             self.source.unused += [(var.at, repr(var)) for var in unused]
@@ -129,6 +132,7 @@ class FileBuilder(ExpressionBuilder):
         node = self.constructors[name] = Constructor(
             name, self.spelled_out(inputs), source=self.source, at=at
         )
+        self.constructor_scopes[name] = self.type_scopes[-1:]
         if earlier is not None:
             settle(earlier, "inputs", node.inputs)
         return node

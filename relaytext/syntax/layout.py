@@ -162,7 +162,7 @@ class Layout:
     def _use_atom(self, node: Expr) -> str:
         style = self._style
         if isinstance(node, (Op, Constructor)):
-            return style.uncalled(node)
+            return style.uncalled(node, is_also_a_variable=repr(node) in self._names.ever)
         if isinstance(node, Var):
             name = self._names.spelled(self._names.given[node])
             if node not in self._unbound:

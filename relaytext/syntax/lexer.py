@@ -48,8 +48,9 @@ class Lexer:
         choices.append((KIND[UNKNOWN], r'"(?s:.*)|(?s:.)'))
         space = _PATTERNS["SPACE"].removesuffix("+")
         self._token = re.compile(f"{space}*({'|'.join(text for _, text in choices)}|\\Z)")
-        self._choices = [(kind, text) for kind, text in choices if KINDS[kind] not in LITERALS]
-        self._kind = re.compile("|".join(f"(?:{text})()" for _, text in self._choices))
+        varying = [(kind, text) for kind, text in choices if KINDS[kind] not in LITERALS]
+        self._kind = re.compile("|".join(f"(?:{text})()" for _, text in varying))
+        self._group_kinds = [0, *(kind for kind, _ in varying)]
 
     def split(self, text: str, names: Set[str] = frozenset()) -> list[str]:
         """The tokens, comments included, ending with an empty one. See ``scan`` for ``names``."""
@@ -86,15 +87,15 @@ class Lexer:
         last = len(text.rstrip())
         yield last, last
 
-    def kinds(self, tokens: list[str]) -> dict[str, int]:
-        """The kind of each distinct token."""
-        match, choices = self._kind.match, self._choices
-        distinct = set(tokens).difference(self._literals)
-        found = {token: choices[match(token).lastindex - 1][0] for token in distinct}  # type: ignore[union-attr, operator]
+    def kinds(self, tokens: list[str], known: dict[str, int] | None = None) -> dict[str, int]:
+        """The kind of each distinct token, added to those that are ``known``."""
+        found, match, kinds = known or dict(self._literals), self._kind.match, self._group_kinds
+        for token in set(tokens).difference(found):
+            found[token] = kinds[match(token).lastindex]  # type: ignore[union-attr, index]
         last = tokens[-2] if len(tokens) > 1 else ""
-        if found.get(last) == KIND["COMMENT"] and last.startswith("/*") and comment_end(last, 0) is None:
+        if last.startswith("/*") and found[last] == KIND["COMMENT"] and comment_end(last, 0) is None:
             found[last] = KIND[UNKNOWN]
-        return found | self._literals
+        return found
 
 
 @cache

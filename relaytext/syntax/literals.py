@@ -117,6 +117,8 @@ def misspelt_dtype(name: str) -> str:
 
 def read_number(token: str) -> float:
     """The value of an attribute or a size. A float without a suffix is how TVM prints a bfloat16."""
+    if len(token) < 10 and token.isdigit() and token.isascii():
+        return int(token)
     match = _NUMBER.fullmatch(token) if len(token) <= MAX_DIGITS else None
     if match is None:
         reason = f"has more than {MAX_DIGITS} characters" if len(token) > MAX_DIGITS else "is not a number"

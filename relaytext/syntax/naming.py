@@ -36,7 +36,7 @@ class Names:
         #: The names of variables that are used out of scope, where only the name tells which is meant.
         self.delicate: set[str] = set()
         self.projections: set[str] = set()
-        self._ever: set[str] = set()
+        self.ever: set[str] = set()
         self._twice: set[str] = set()
         self._free: set[str] = set()
         self._function: Expr | None = None
@@ -64,11 +64,11 @@ class Names:
         name = self._style.variable_name(var.name_hint)
         if (
             name in self.taken
-            or (name in self._ever and name in self._precautions.unique)
+            or (name in self.ever and name in self._precautions.unique)
             or not var.name_hint
         ):
             name = self._numbered(name, nameless=not var.name_hint)
-        if name in self._ever:
+        if name in self.ever:
             self._twice.add(name)
         if name != var.name_hint and var.name_hint:
             self.changed.append((var, name))
@@ -76,7 +76,7 @@ class Names:
             self._free.add(name)
         self.given[var] = name
         self.taken.add(name)
-        self._ever.add(name)
+        self.ever.add(name)
         self._in_function.append(name)
         return self.spelled(name)
 
@@ -93,7 +93,7 @@ class Names:
         while (
             (name := f"{base}{number or ''}") in self.taken
             or name in self._wanted
-            or (name in self._ever and self._precautions.unique)
+            or (name in self.ever and self._precautions.unique)
         ):
             number += 1
         self._counters[base] = number + 1
@@ -108,7 +108,7 @@ class Names:
         self._end_function()
         known = self._precautions
         unique = self.delicate & self._twice
-        quoted = {name for name in self.delicate if not self._ever.isdisjoint(_stems(name))}
+        quoted = {name for name in self.delicate if not self.ever.isdisjoint(_stems(name))}
         again = not (unique <= known.unique and quoted <= known.quoted and self._ambiguous <= known.bracketed)
         known.unique |= unique
         known.quoted |= quoted

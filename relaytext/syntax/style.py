@@ -9,9 +9,10 @@ from typing import Any, cast
 
 from relaytext import ir
 from relaytext.ir import Attrs, Expr, MetaRef, Module, Opaque, Type
-from relaytext.ir.attrs import RECORD, Meta, Verbatim
+from relaytext.ir.attrs import RECORD, Meta, Verbatim, short_devices
 from relaytext.ir.document import Document
 from relaytext.ir.dtypes import DTYPE
+from relaytext.ir.ops import operators
 from relaytext.syntax.constructors import is_capitalised, is_signature
 from relaytext.syntax.devices import Declared, TooDeep, spell_out
 from relaytext.syntax.encode import type_key
@@ -104,13 +105,14 @@ class Style:
         bare = is_word(name) or self._is_number(name)
         return bare and (not declared.inputs if declared else is_capitalised(name))
 
-    def uncalled(self, node: ir.Op | ir.Constructor) -> str:
+    def uncalled(self, node: ir.Op | ir.Constructor, is_also_a_variable: bool) -> str:
         name = repr(node)
         inputs = getattr(self.constructors.get(name, node), "inputs", ())
         shows_fields = self.as_read and inputs and not getattr(node, "bare", False)
         if shows_fields and is_word(name) and is_signature(name, inputs, self.constructors):
             return f"{name}({self.types(inputs)})"
-        return ticked(name) if self.needs_no_brackets(node) else word(name)
+        like_a_slip = is_also_a_variable and name not in operators() and name not in self.constructors
+        return ticked(name) if like_a_slip or self.needs_no_brackets(node) else word(name)
 
     # Types
 
@@ -166,6 +168,8 @@ class Style:
     def call_attrs(self, attrs: Attrs, op_name: str | None) -> str:
         key = id(attrs), op_name
         if key not in self._attrs:
+            for short in short_devices(op_name, attrs):
+                VirtualDevice.parse(attrs[short])  # a string that names no device would not read back
             self._attrs[key] = (
                 self.value(attrs[RECORD]) if self._is_record(attrs) else self.spell_attrs(attrs, op_name)
             )

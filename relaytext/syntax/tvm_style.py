@@ -105,7 +105,7 @@ class TvmStyle(Style):
     def needs_no_brackets(self, node: ir.Op | ir.Constructor) -> bool:
         return isinstance(node, ir.Constructor) and not node.inputs
 
-    def uncalled(self, node: ir.Op | ir.Constructor) -> str:
+    def uncalled(self, node: ir.Op | ir.Constructor, is_also_a_variable: bool) -> str:
         if isinstance(node, ir.Constructor) and not self.constructors.get(node.name_hint, node).inputs:
             raise unreadable(f"{clip(node.name_hint)} as a function, since it has no fields", node)
         return self.callee(node)

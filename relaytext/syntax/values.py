@@ -33,7 +33,7 @@ from relaytext.ir.ops import operators
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.syntax.building import Builder
 from relaytext.syntax.devices import Declared, DeviceBuilder
-from relaytext.syntax.lexer import Fault
+from relaytext.syntax.lexer import Fault, terminal
 from relaytext.syntax.literals import misspelt_dtype, quote, read_number, read_word, unquote, without_sigil
 from relaytext.syntax.metadata import Table
 from relaytext.target import VirtualDevice
@@ -51,15 +51,15 @@ class ValueBuilder(Builder):
         super().__init__()
         self.source, self.table = source, table
         self.data_types: set[str] = set()
-        self._type_scopes: list[set[str]] = []
+        self.type_scopes: list[set[str]] = []
         # What each coarse token came to, by its text.
         self._decoded: dict[str, Any] = {}
         self._annotations: dict[str, Annotation] = {}
         self._comment_types: dict[str, Type | None] = {}
 
-    def _once(self, start: str, at: int) -> Any:
-        token = self.tokens[at]
-        builder = DeviceBuilder(token) if start == "device" else self
+    def _once(self, start: str, at: int, text: str = "") -> Any:
+        token = text or self.tokens[at]
+        builder = DeviceBuilder() if start == "device" else self
         value = self._decoded[token] = self.decode(start, token, at, builder)
         return value
 
@@ -79,6 +79,8 @@ class ValueBuilder(Builder):
 
     def dim(self, at: int) -> Dim:
         token = self.tokens[at]
+        if token.isdigit():
+            return int(read_number(token))
         size = AnyDim() if token == "?" else self.table.read(token) if token[0] == "m" else read_number(token)
         size = size.value if isinstance(size, Meta) else size
         if isinstance(size, bool) or not isinstance(size, (int, AnyDim, Opaque, MetaRef)):
@@ -87,7 +89,7 @@ class ValueBuilder(Builder):
 
     def named_type(self, at: int) -> Type:
         name = self.tokens[at]
-        if name[0] == "`" or any(name in scope for scope in self._type_scopes):
+        if name[0] == "`" or any(name in scope for scope in self.type_scopes):
             return TypeVar(read_word(name))
         if name in self.data_types:
             return TypeCall(GlobalTypeVar(name))
@@ -132,13 +134,13 @@ class ValueBuilder(Builder):
             if (name := read_word(self.tokens[at])) in params:
                 raise Fault(f"the type parameter {clip(name)} is listed twice", at)
             params[name] = TypeVar(name)
-        self._type_scopes.append({self.tokens[at] for at in names or ()})
-        self._forget_comments(self._type_scopes[-1])
+        self.type_scopes.append({self.tokens[at] for at in names or ()})
+        self._forget_comments(self.type_scopes[-1])
         return tuple(params.values())
 
     def close_type_params(self, params: tuple[TypeVar, ...] | None) -> None:
         if params is not None:
-            self._forget_comments(self._type_scopes.pop())
+            self._forget_comments(self.type_scopes.pop())
 
     def _forget_comments(self, names: set[str]) -> None:
         """A parameter that hides another meaning of its name changes what the same comment says."""
@@ -168,12 +170,13 @@ class ValueBuilder(Builder):
         return found
 
     def _comment_type(self, text: str, at: int) -> Type | None:
-        depth = len(self._type_scopes)
+        depth = len(self.type_scopes)
         try:
-            found: Type | None = self._decoded.get(text) if text.startswith("Tensor[") else None
-            return found or self.decode("type", text, at)
+            if terminal("TENSOR").fullmatch(text):
+                return self._decoded.get(text) or self._once("tensor", at, text)  # type: ignore[no-any-return]
+            return self.decode("type", text, at)  # type: ignore[no-any-return]
         except Fault:  # it is only a comment
-            del self._type_scopes[depth:]
+            del self.type_scopes[depth:]
             return None
 
     # Attributes

@@ -97,6 +97,11 @@ def test_two_texts_may_declare_one_name_for_different_devices():
     assert_reads_back(rt.Tuple([a, b]))
 
 
+def test_a_string_that_names_no_device_is_not_printed():
+    with pytest.raises(rt.RelayTextError, match="unknown device"):
+        rt.print(rt.Call(rt.Op("on_device"), [rt.const(1)], {"virtual_device": "nowhere"}))
+
+
 def hosted(depth):
     return rt.Target("c", hosted(depth - 1) if depth else None)
 
@@ -109,6 +114,7 @@ def hosted(depth):
         rt.Target.verbatim(
             "never heard of it", keys=("a)", ""), attrs={"it's": {"deep": [0.5, True]}, "e": {}}
         ),
+        rt.Target.verbatim("Target(id=", attrs={"n": 10}),
         *map(hosted, range(2, 8)),
     ],
 )

@@ -87,7 +87,8 @@ def test_what_json_cannot_hold_is_an_error(text, message):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"relay.Function"', '"relay.Clause"', "must be a Pattern"),
+        ('"relay.Function"', '"relay.Clause"', "must be of type Pattern"),
+        ('"relay.Match"', '"acme.PlanAttrs"', "must be of type Expr"),
         ('"complete": "1"', '"other": "0"', "has no field 'complete'"),
         ('"value": "3"', '"value": "three"', "malformed"),
         ('"root": 1,', '"root": 1', "not valid JSON"),

@@ -84,7 +84,7 @@ def test_a_node_of_an_unknown_type_stays_right_when_the_table_is_renumbered():
             {"type_key": "Array", "data": [3]},
             {"type_key": "runtime.String", "repr_str": "shared"},
             {"type_key": "Array", "data": [5]},
-            {"type_key": "acme.Plan", "attrs": {"count": "1", "maybe": "3", "own": "6"}},
+            {"type_key": "acme.Plan", "attrs": {"count": "1", "far": "9", "maybe": "3", "own": "6"}},
             {"type_key": "runtime.String", "repr_str": "own"},
         ],
     }
@@ -124,7 +124,8 @@ def tensor(shape, declared, present):
         (lambda g: g["nodes"][2].update(data=[1]), "cycle"),
         (lambda g: g["nodes"][2].update(data=[]), "index 0 is out of range for a table of 0 relay.Constant"),
         (lambda g: g["nodes"][3]["attrs"].update(span=0), "must be a string"),
-        (lambda g: g["nodes"][3]["attrs"].update(virtual_device_="5"), "must be a VirtualDevice"),
+        (lambda g: g["nodes"][3]["attrs"].update(virtual_device_="5"), "must be of type VirtualDevice"),
+        (lambda g: g["nodes"][5].update(type_key="two words"), "cannot be a type key"),
         (lambda g: g.update(root=3), "must be a map"),
         (lambda g: g.pop("nodes"), "not a TVM node graph"),
     ],

@@ -53,6 +53,7 @@ def awkward_programs():
     yield Tuple([Let(x, t, x), Let(twin, t, twin), x])
     yield Tuple([Function([x], x), Function([twin], twin), call("f", Function([x], t))])
     yield Let(x, call("f", x), x)
+    yield Function([x], Tuple([Op("x"), x]))
     yield Tuple([chain, Let(twin, t, chain)])
     yield call("add", If(t, shared, t), call("abs", call("abs", shared)))
     yield Tuple([TupleGetItem(each, 0) for each in (rt.const(1), rt.const(0.5), rt.GlobalVar("g"), Op("f"))])

@@ -216,6 +216,11 @@ def test_a_constructor_is_a_value_or_a_call():
     assert [type(field) for field in fields] == [*[rt.Constructor] * 2, *[rt.Call] * 3, rt.Constant]
 
 
+def test_the_fields_of_a_constructor_may_look_like_anything():
+    fields = "Box(a, meta[IncompleteType][0], fn () -> (a,))"
+    assert isinstance(main_of(f"type a[a] {{ {fields} }} def @main(%a) {{ {fields} }}").body, rt.Constructor)
+
+
 def test_comments_become_types_and_spans():
     call = rt.parse_expr("f(1 /* ty=int32 */) /* net/old */ /* ty=(int8,) span=a/* b */ c:0:3:4 */")
     assert call.checked_type == rt.TupleType([INT8])
