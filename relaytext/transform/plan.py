@@ -53,12 +53,10 @@ def plan_devices(mod: Module, config: CompilationConfig) -> Module:
         avoid_copies(constraints)
     apply_defaults(constraints, config)
     changed = {
-        name: function
-        for name, function in planned_functions(constraints, given).items()
-        if function is not mod[name]
+        name: new
+        for name, new in planned_functions(constraints, given).items()
+        if new is not mod[name] and not (was_planned and structural_equal(new, mod[name], map_free_vars=True))
     }
-    if was_planned and all(structural_equal(new, mod[name], True) for name, new in changed.items()):
-        return mod
     return mod.replace(functions={**mod.functions, **changed}) if changed else mod
 
 

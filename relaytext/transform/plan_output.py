@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from relaytext.analysis.annotations import Marker
 from relaytext.analysis.constraints import Constraints
 from relaytext.analysis.domains import Domain, place_of
-from relaytext.ir import Call, Expr, Function, Let, Var, rewrite
+from relaytext.ir import Call, Constant, Expr, Function, Let, Var, rewrite
 from relaytext.ir.attrs import Meta
 from relaytext.target import VirtualDevice
 
@@ -30,7 +30,10 @@ class _Writer:
         #: Where the value of an annotation really is, now that the annotation is gone.
         self.homes: dict[Expr, VirtualDevice] = {}
         self.spelled = {device: device for device in _written_devices(given) if device.spelling is not None}
-        self.in_metadata = any(isinstance(device.spelling, Meta) for device in self.spelled)
+        #: Whether the text has its devices in the metadata, or has metadata and no devices yet.
+        self.in_metadata = any(isinstance(device.spelling, Meta) for device in self.spelled) or (
+            not self.spelled and any(type(node) is Constant and node.entry for node in given.order)
+        )
         functions = [node for node in plan.order if isinstance(node, Function)]
         self.params = {param for f in functions if f not in plan.sealed for param in f.params}
         self.sealed_params = {param for f in plan.sealed for param in f.params}

@@ -148,8 +148,11 @@ def test_a_device_that_cannot_be_honoured_is_refused(text, words):
         rt.plan_devices(parse(text), CONFIG)
 
 
-def test_devices_that_were_in_the_metadata_go_there():
-    mod = rt.parse(rt.print(parse("def @main(%a) { exp(on(%a, at cpu)) }"), style="tvm"))
+@pytest.mark.parametrize(
+    "body", [rt.on_device(rt.const(1), "cpu"), rt.const([1, 2])], ids=["with devices", "with constants"]
+)
+def test_devices_go_into_the_metadata_of_a_text_that_has_it(body):
+    mod = rt.parse(rt.print(rt.Module.from_expr(body), style="tvm"))
     planned = rt.plan_devices(mod, CONFIG)
     text = rt.print(planned)
     assert "meta[VirtualDevice]" in text
