@@ -12,6 +12,7 @@ from relaytext.analysis.annotations import operator_name
 from relaytext.analysis.places import known_type, placement
 from relaytext.errors import clip
 from relaytext.ir import Expr, Function
+from relaytext.ir.collector import collector_paused
 from relaytext.ir.expr import binders
 from relaytext.ir.order import post_order
 from relaytext.report.dot import Cluster, Dot
@@ -32,6 +33,7 @@ _WORDS = {
 }
 
 
+@collector_paused()
 def to_dot(mod: ir.Module) -> str:
     """A node for each operator, coloured by device, and a cluster for each inner function.
 

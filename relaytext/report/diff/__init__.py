@@ -7,6 +7,7 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.errors import RelayValueError
+from relaytext.ir.collector import collector_paused
 from relaytext.ir.equality import Labeller
 from relaytext.report.diff import signatures
 from relaytext.report.diff.align import align
@@ -28,6 +29,7 @@ class NotEqualError(RelayValueError, AssertionError):
     """Two programs differ. It is a failed assertion to a test runner, and a ValueError as in TVM."""
 
 
+@collector_paused()
 def diff(a: ir.Module | ir.Expr, b: ir.Module | ir.Expr, map_free_vars: bool = False) -> Diff:
     """The changes from ``a`` to ``b``. There are none exactly when they are structurally equal.
 
@@ -36,15 +38,21 @@ def diff(a: ir.Module | ir.Expr, b: ir.Module | ir.Expr, map_free_vars: bool = F
     @main, line 1: + abs(%y), 1 use
     """
     equal = ir.structural_equal(a, b, map_free_vars)
-    return Diff(() if equal else _changes(a, b, map_free_vars), max(len(_absent(a)), len(_absent(b))))
+    return Diff(() if equal else _changes(a, b, map_free_vars), _uncompared(a, b))
 
 
 def assert_structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> None:
     """Raise NotEqualError, with the report of ``diff``, unless ``structural_equal`` holds."""
     __tracebackhide__ = True  # pytest then points at the caller
-    if not ir.structural_equal(lhs, rhs, map_free_vars):
-        changes = Diff(_changes(lhs, rhs, map_free_vars), max(len(_absent(lhs)), len(_absent(rhs))))
-        raise NotEqualError(f"not structurally equal, {counted(len(changes), 'change')}:\n{changes}")
+    with collector_paused():
+        if ir.structural_equal(lhs, rhs, map_free_vars):
+            return
+        changes = Diff(_changes(lhs, rhs, map_free_vars), _uncompared(lhs, rhs))
+    raise NotEqualError(f"not structurally equal, {counted(len(changes), 'change')}:\n{changes}")
+
+
+def _uncompared(a: object, b: object) -> int:
+    return max(len(_absent(a)), len(_absent(b)))
 
 
 def _absent(program: object) -> set[ir.MetaRef]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from itertools import zip_longest
 
 from relaytext import ir
 from relaytext.ir.equality import Labeller
@@ -41,10 +40,7 @@ class Edits:
 
     def _pair(self, a: Vertex, b: Vertex) -> None:
         # A block's result is compared where the block is used, so that adding one rewires nothing.
-        is_plain = a.kind == "block" or all(
-            p is not None and q is not None and p.partner is q and p.kind != "block"
-            for p, q in zip_longest(a.inputs, b.inputs)
-        )
+        is_plain = a.kind == "block" or [p.result is p and p.partner for p in a.inputs] == [*b.inputs]
         remarks = [] if is_plain else self._inputs(a, b)
         if a.kind == "free" and self._same_free_vars and a.node is not b.node:
             remarks.append(f"-> another free variable, {b.node!r} (map_free_vars=True would pair them)")
