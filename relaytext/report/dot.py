@@ -12,6 +12,8 @@ graph [fontname="Helvetica", fontsize=10, nodesep=0.25, ranksep=0.2]
 graph [labeljust=l, style=rounded, color="#999999"]
 node [fontname="Helvetica", fontsize=11, shape=box, style="filled,rounded", color="#555555", height=0.3]
 edge [fontname="Helvetica", fontsize=9, color="#555555", fontcolor="#555555", arrowsize=0.6]"""
+#: A larger picture is scaled down to this, since its pixels would take gigabytes.
+_MAX_PNG_INCHES = 125
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
@@ -76,8 +78,9 @@ class Dot:
 
 def render(dot: str, image_format: str) -> bytes:
     """The image that Graphviz makes of a graph."""
+    command = ["dot", f"-T{image_format}", *[f"-Gsize={_MAX_PNG_INCHES}"] * (image_format == "png")]
     try:
-        done = subprocess.run(["dot", f"-T{image_format}"], input=dot.encode(), capture_output=True)
+        done = subprocess.run(command, input=dot.encode(), capture_output=True)
     except FileNotFoundError:
         raise RelayTextError(
             f"writing {image_format.upper()} needs Graphviz, whose dot command was not found: "

@@ -16,21 +16,12 @@ from relaytext.ir.collector import collector_paused
 from relaytext.ir.expr import binders
 from relaytext.ir.order import post_order
 from relaytext.report.dot import Cluster, Dot
-from relaytext.report.spelling import Plain, counted
+from relaytext.report.spelling import KEYWORDS, NAMED, Plain, counted
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 _PALETTE = ("#a6cee3", "#b2df8a", "#fdbf6f", "#cab2d6", "#fb9a99", "#ffff99", "#8dd3c7", "#d9c3a5")
 _UNKNOWN = "#f2f2f2"
 _COPY = "#c0392b"
-_NAMED = (ir.Op, ir.Constructor, ir.GlobalVar)
-_WORDS = {
-    ir.Tuple: "tuple",
-    ir.If: "if",
-    ir.Match: "match",
-    ir.RefCreate: "ref",
-    ir.RefRead: "ref_read",
-    ir.RefWrite: "ref_write",
-}
 
 
 @collector_paused()
@@ -85,7 +76,7 @@ class _Drawing:
                 edges += [("", node.data, var) for var in binders(node)]
         sources = {self._output(source).node for _, source, _ in edges}
         for node in drawn:
-            if node in sources or not (isinstance(node, _NAMED) or _is_scalar(node)):
+            if node in sources or not (isinstance(node, NAMED) or _is_scalar(node)):
                 self._numbers[node] = self._dot.node(clusters[node], **self._look(node))
         for role, source, node in edges:
             self._edge(role, source, node)
@@ -127,7 +118,7 @@ class _Drawing:
             if isinstance(node, Function) and (len(self._names) > 1 or node not in self._names):
                 cluster = clusters[node] = cluster.inner(self._title(node))
             # The parser shares one node among all the calls of a global, and those draw no edge from it.
-            is_named_call = isinstance(node, ir.Call) and isinstance(node.op, _NAMED)
+            is_named_call = isinstance(node, ir.Call) and isinstance(node.op, NAMED)
             for child in node.children()[is_named_call:]:
                 clusters[child] = clusters.get(child, cluster).common(cluster)
         return clusters
@@ -135,7 +126,7 @@ class _Drawing:
     def _inputs(self, node: Expr) -> Sequence[tuple[str, Expr]]:
         """The edges into a node, and what each is to it."""
         if isinstance(node, ir.Call):
-            callee = [] if isinstance(node.op, _NAMED) else [("callee", node.op)]
+            callee = [] if isinstance(node.op, NAMED) else [("callee", node.op)]
             return [*callee, *(("", arg) for arg in node.args if not _is_scalar(arg))]
         if isinstance(node, Function):
             return [("", node.body)]
@@ -164,7 +155,7 @@ class _Drawing:
             }
         look = {"fillcolor": self._colour(self._devices.get(node, UNCONSTRAINED))}
         if isinstance(node, ir.Call):
-            name = clip(repr(node.op)) if isinstance(node.op, (*_NAMED, ir.Var)) else "call"
+            name = clip(repr(node.op)) if isinstance(node.op, (*NAMED, ir.Var)) else "call"
             if any(map(_is_scalar, node.args)):
                 shown = [self._style.value(arg) if _is_scalar(arg) else "·" for arg in node.args]
                 name += f"({clip(', '.join(shown), 40)})"
@@ -174,8 +165,8 @@ class _Drawing:
         if isinstance(node, (Function, ir.PrimFunc)):
             label = "result" if isinstance(node, Function) else f"{self._title(node)} (TIR)"
             return look | {"label": label, "shape": "ellipse", "peripheries": "2"}
-        if type(node) in _WORDS:
-            return look | {"label": _WORDS[type(node)], "shape": "hexagon", "style": "filled"}
+        if type(node) in KEYWORDS:
+            return look | {"label": KEYWORDS[type(node)], "shape": "hexagon", "style": "filled"}
         if isinstance(node, ir.Constant) and not _is_scalar(node):
             return look | {"label": "constant", "shape": "note", "style": "filled", "fontsize": "9"}
         return look | {"label": clip(self._style.value(node), 40), "shape": "ellipse", "fontsize": "9"}

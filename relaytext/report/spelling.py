@@ -11,6 +11,17 @@ from relaytext.syntax.numbering import Numbering
 from relaytext.syntax.style import Style
 from relaytext.target import VirtualDevice
 
+#: The callees that are no more than a name.
+NAMED = (ir.Op, ir.Constructor, ir.GlobalVar)
+KEYWORDS: dict[type, str] = {
+    ir.Tuple: "tuple",
+    ir.If: "if",
+    ir.Match: "match",
+    ir.RefCreate: "ref",
+    ir.RefRead: "ref_read",
+    ir.RefWrite: "ref_write",
+}
+
 
 class Plain(Style):
     """A style for readers. Its text does not parse, and two values may look alike in it."""

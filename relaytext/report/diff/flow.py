@@ -14,20 +14,14 @@ from typing import Any
 from relaytext import ir
 from relaytext.ir.equality import BY_VALUE, Labeller
 from relaytext.ir.order import post_order
+from relaytext.report.spelling import KEYWORDS, NAMED
 
-NAMED = (ir.Op, ir.Constructor, ir.GlobalVar)
-_KINDS = {
+_KINDS = KEYWORDS | {
     ir.Call: "call",
-    ir.Tuple: "tuple",
     ir.TupleGetItem: "field",
     ir.Function: "fn",
     ir.Let: "block",
     ir.Var: "free",
-    ir.If: "if",
-    ir.Match: "match",
-    ir.RefCreate: "ref",
-    ir.RefRead: "ref_read",
-    ir.RefWrite: "ref_write",
 }
 VARIABLES = frozenset({"param", "let", "free"})
 
