@@ -80,8 +80,14 @@ def _kind(_: Labeller, node: Expr) -> Hashable:
 
 
 def _call(labeller: Labeller, call: Call) -> Hashable:
-    name = call.op.name if type(call.op) is Op else None
-    return "Call", len(call.args), labeller.attrs(call.attrs, name)
+    if call.attrs is NO_ATTRS:
+        return "Call", len(call.args), "{}"
+    return "Call", len(call.args), labeller.attrs(call.attrs, call.op.name if type(call.op) is Op else None)
+
+
+def _var(labeller: Labeller, var: Var) -> Hashable:
+    device = None if var.virtual_device.is_fully_unconstrained else labeller.device(var.virtual_device)
+    return "Var", labeller.type(var.type_annotation), device
 
 
 def _function(labeller: Labeller, fn: Function) -> Hashable:
@@ -106,11 +112,7 @@ def _opaque(_: Labeller, expr: OpaqueExpr) -> Hashable:
 
 
 _LABELS: dict[type, Callable[[Labeller, Any], Hashable]] = {
-    Var: lambda labeller, var: (
-        "Var",
-        labeller.type(var.type_annotation),
-        labeller.device(var.virtual_device),
-    ),
+    Var: _var,
     GlobalVar: lambda _, var: ("GlobalVar", var.name_hint),
     # Where its data type is not in the text, only a capital tells a constructor from an operator.
     Op: lambda _, op: ("Op", op.name),

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import chain
 from typing import Any
 
 from relaytext.errors import RelayValueError, clip
@@ -42,6 +43,7 @@ _NUMBERS = {
     "tir.Reduce": ("value_index",),
 }
 _TYPE_KEY = re.compile(r"[-\w.:<>,]*")
+_MEMBERS = ({"attrs"}, {"keys", "data"}, {"repr_str", "repr_b64", "global_key"})
 _NOT_COMPARED = frozenset({"span", "_checked_type_"})
 
 
@@ -77,19 +79,20 @@ class NodeGraph:
         self.tensor_links: dict[int, dict[str, int]] = {}
         #: For a node of a type we do not know, the numbers that may or may not name a node.
         self.doubts: dict[int, list[int]] = {}
-        self._type_keys: set[str] = set()
-        self._numbers: dict[tuple[str, ...], tuple[str, ...] | None] = {}
+        #: For each node, all the nodes that it names.
+        self.children: list[list[int]] = []
         #: The nodes of types that we do not know.
-        self.strangers = {i for i, node in enumerate(self.nodes) if not self._link(i, node)}
+        self.strangers: set[int] = set()
+        self._indexes = {str(index): index for index in range(1, len(self.nodes))}
+        self._link_fields: dict[tuple[str, ...], list[str] | None] = {}
+        for index, node in enumerate(self.nodes):
+            try:
+                self._link(index, node)
+            except (KeyError, TypeError, AttributeError):
+                raise GraphError('a node has a "type_key", and strings in its "attrs"', index) from None
         strangers = sorted(self.strangers)
-        unclaimed = self._link_strangers(strangers) if strangers else []
-        self._check_order(unclaimed, strangers)
+        self._check_order(self._link_strangers(strangers) if strangers else [], strangers)
         self._fingerprints: dict[int, str] = {}
-
-    def children(self, index: int) -> list[int]:
-        data: list[int] = self.nodes[index].get("data", [])
-        links = self.links[index]
-        return [*data, *links.values()] if links else data
 
     def _checked_index(self, value: Any, holder: int | None) -> int:
         if type(value) is not int or not 0 <= value < len(self.nodes):
@@ -98,46 +101,44 @@ class NodeGraph:
             )
         return value
 
-    def _link(self, index: int, node: Any) -> bool:
-        """Check a node and note its links. False if its type is not known."""
-        links: dict[str, int] = {}
+    def _link(self, index: int, node: dict[str, Any]) -> None:
+        """Check a node and note its links. A value of the wrong kind raises one of Python's own errors."""
+        fields = node.get("attrs", {})
+        shape = (node["type_key"], *node, *fields)
+        if shape not in self._link_fields:
+            self._link_fields[shape] = _link_fields(node, index)
+        names, links = self._link_fields[shape], {}
+        strings = (
+            fields.values() if "attrs" in node else () if "data" in node or "keys" in node else node.values()
+        )
+        "".join(strings)  # which fails for any other kind of value
+        for name in names or ():
+            if link := self._indexes.get(fields[name]):
+                links[name] = link
+            elif fields[name] != "0" and _as_index(fields[name]):
+                links[name] = self._checked_index(int(fields[name]), index)
         self.links.append(links)
-        if not isinstance(node, dict) or not isinstance(node.get("type_key"), str):
-            raise GraphError('this node has no "type_key"', index)
-        if node["type_key"] not in self._type_keys:
-            if not _TYPE_KEY.fullmatch(node["type_key"]):
-                raise GraphError(f'"{clip(node["type_key"])}" cannot be a type key', index)
-            self._type_keys.add(node["type_key"])
-        for member, value in node.items():
-            if not isinstance(
-                value, dict if member == "attrs" else list if member in ("data", "keys") else str
-            ):
-                raise GraphError(f'"{clip(member)}" has the wrong kind of value', index)
-        if "attrs" not in node:
-            data, keys = node.get("data", ()), node.get("keys")
-            for item in data:
-                self._checked_index(item, index)
-            if keys and (len(keys) != len(data) or not all(isinstance(key, str) for key in keys)):
-                raise GraphError("this map does not have one string key for each value", index)
-            return True
-        if "data" in node or "keys" in node:
-            raise GraphError("this node has both fields and items", index)
-        fields = node["attrs"]
-        shape = (node["type_key"], *fields)
-        if shape not in self._numbers:
-            self._numbers[shape] = _numbers_of(node["type_key"], fields)
-        numbers = self._numbers[shape]
-        for name, value in fields.items():
-            if not isinstance(value, str):
-                raise GraphError(f'the field "{clip(name)}" must be a string', index)
-            if value != "0" and numbers is not None and name not in numbers and (link := _as_index(value)):
-                links[name] = self._checked_index(link, index)
-        if node["type_key"] == "relay.Constant":
-            tensor = _as_index(fields.get("data", ""))
+        self.children.append(
+            self._items(index, node) if "data" in node or "keys" in node else [*links.values()]
+        )
+        if names is None:
+            self.strangers.add(index)
+        elif node["type_key"] == "relay.Constant":
+            tensor = _as_index(fields["data"])
             if tensor is None or tensor >= len(self.tensors):
                 raise GraphError(f"its tensor index is out of range for {len(self.tensors)} tensors", index)
             self.tensor_links[index] = {"data": tensor}
-        return numbers is not None
+
+    def _items(self, index: int, node: dict[str, Any]) -> list[int]:
+        data, keys, count = node.get("data", []), node.get("keys", []), len(self.nodes)
+        if type(data) is not list or type(keys) is not list:
+            raise GraphError('"data" and "keys" must be lists', index)
+        if keys and (len(keys) != len(data) or not all(isinstance(key, str) for key in keys)):
+            raise GraphError("this map does not have one string key for each value", index)
+        for item in data:
+            if type(item) is not int or not 0 <= item < count:
+                self._checked_index(item, index)
+        return data
 
     def _link_strangers(self, strangers: list[int]) -> list[int]:
         """Work out the links of unknown types, and return the nodes that nothing links to.
@@ -146,7 +147,7 @@ class NodeGraph:
         belongs to the nearest stranger before it that has its number.
         """
         orphans = {index for index, node in enumerate(self.nodes) if node["type_key"]} - {self.root}
-        orphans.difference_update(*map(self.children, range(len(self.nodes))))
+        orphans.difference_update(chain.from_iterable(self.children))
         spare = set(range(len(self.tensors))) - {links["data"] for links in self.tensor_links.values()}
         for index in reversed(strangers):
             numbers = {name: _as_index(value) for name, value in self.nodes[index]["attrs"].items()}
@@ -162,12 +163,12 @@ class NodeGraph:
                     self.tensor_links.setdefault(index, {})[name] = number
                 elif 0 < number < len(self.nodes):
                     self.doubts.setdefault(index, []).append(number)
+            self.children[index] = [*self.links[index].values()]
         return sorted(orphans)
 
     def _check_order(self, unclaimed: list[int], strangers: list[int]) -> None:
-        children = list(map(self.children, range(len(self.nodes))))
-        if strangers:  # then go through the graph in the order that TVM did
-            children = list(map(sorted, children))
+        # What may be a stranger's link is told by TVM's own order, which is that of the indexes.
+        children = list(map(sorted, self.children)) if strangers else self.children
         order = post_order([*unclaimed, self.root, *range(len(self.nodes))], children.__getitem__)
         rank = dict(zip(order, range(len(order)), strict=True))
         for index, below in enumerate(children):
@@ -185,7 +186,7 @@ class NodeGraph:
     def fingerprint(self, root: int) -> str:
         """A digest of what a node holds, whatever the numbering. Spans and inferred types do not count."""
         done = self._fingerprints
-        for index in post_order([root], self.children, done):
+        for index in post_order([root], self.children.__getitem__, done):
             node = self.nodes[index]
             fields = {k: v for k, v in node.get("attrs", {}).items() if k not in _NOT_COMPARED}
             fields |= {k: done[v] for k, v in self.links[index].items() if k not in _NOT_COMPARED}
@@ -199,14 +200,19 @@ class NodeGraph:
         return done[root]
 
 
-def _numbers_of(type_key: str, fields: dict[str, str]) -> tuple[str, ...] | None:
-    """The fields that are not links, or None if the type is not known."""
-    if type_key in _NUMBERS or type_key in _TYPES or type_key.startswith(_FAMILIES):
-        return _NUMBERS.get(type_key, ())
+def _link_fields(node: dict[str, Any], index: int) -> list[str] | None:
+    """The fields that name other nodes in all nodes of this one's shape, or None if its type is not known."""
+    type_key, fields = node["type_key"], node.get("attrs", {})
+    if not _TYPE_KEY.fullmatch(type_key):
+        raise GraphError(f'"{clip(type_key)}" cannot be a type key', index)
+    if not any(node.keys() - {"type_key"} <= allowed for allowed in _MEMBERS):
+        raise GraphError(f"a node cannot have the members {clip(', '.join(node))}", index)
+    if not fields or type_key in _NUMBERS or type_key in _TYPES or type_key.startswith(_FAMILIES):
+        return [name for name in fields if name not in _NUMBERS.get(type_key, ())]
     record = records().get(type_key)
     if record is None or record.fields.keys() != fields.keys():  # another release's or a fork's record
         return None
-    return tuple(name for name, field in record.fields.items() if field.type in PLAIN_TYPES)
+    return [name for name in fields if record.fields[name].type not in PLAIN_TYPES]
 
 
 class Opaque:

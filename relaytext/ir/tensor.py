@@ -5,7 +5,7 @@ from __future__ import annotations
 import binascii
 import math
 import struct
-from functools import cached_property
+from functools import cache, cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
@@ -29,12 +29,18 @@ FORMATS = {
 _INFINITIES = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F8 << 20, "float64": 0x7FF << 52}
 
 
+@cache
+def _below(top: int) -> bytes:
+    """The top bytes that a finite float can have and a NaN cannot."""
+    return bytes(byte for byte in range(256) if byte & top != top)
+
+
 class Tensor:
     """A dtype, a shape and little-endian bytes. One that was read stays base64 until it is asked for."""
 
     def __init__(self, dtype: str, shape: tuple[int, ...], data: bytes) -> None:
         self._describe(dtype, shape, len(data))
-        self.data = data
+        self._bytes, self._start = bytes(data), 0
 
     def _describe(self, dtype: str, shape: tuple[int, ...], size: int) -> None:
         self.dtype, self.shape = normal_dtype(dtype), tuple(shape)
@@ -85,12 +91,16 @@ class Tensor:
             raise RelayValueError(f"a tensor declares {size:,} bytes of data, but {found} are present")
         self = cls.__new__(cls)
         self._describe(str(Layout(_KINDS[code], bits, lanes)), tuple(shape), size)
-        self.encoded = encoded
+        self.encoded, self._start = encoded, _HEAD.size + 8 * len(shape) + 8
         return self
 
     @cached_property
-    def data(self) -> bytes:
-        return binascii.a2b_base64(self.encoded)[_HEAD.size + 8 * len(self.shape) + 8 :]
+    def _bytes(self) -> bytes:
+        return binascii.a2b_base64(self.encoded)
+
+    @property
+    def data(self) -> memoryview:
+        return memoryview(self._bytes)[self._start :]
 
     @cached_property
     def encoded(self) -> str:
@@ -105,7 +115,7 @@ class Tensor:
 
     def item(self) -> float:
         """The value of a scalar, without numpy."""
-        value: float = struct.unpack("<" + FORMATS[self.dtype], self.data)[0]
+        value: float = struct.unpack_from("<" + FORMATS[self.dtype], self._bytes, self._start)[0]
         return value
 
     def numpy(self) -> NDArray[Any]:
@@ -124,15 +134,18 @@ class Tensor:
 
     @cached_property
     def fingerprint(self) -> str:
+        if not self.shape and self.dtype in FORMATS:
+            return f"{self.summary} {self.item()}"
         return f"{self.summary} {sha256(self._with_one_nan()).hexdigest()}"
 
-    def _with_one_nan(self) -> bytes:
+    def _with_one_nan(self) -> bytes | memoryview:
         """The data, with the same bits for every NaN."""
         if self.dtype not in _INFINITIES:
             return self.data
         infinity, width = _INFINITIES[self.dtype], layout(self.dtype).bits // 8
-        top = infinity >> 8 * width - 8
-        if not self.data[width - 1 :: width].translate(None, bytes(b for b in range(256) if b & top != top)):
+        if not self._bytes[self._start + width - 1 :: width].translate(
+            None, _below(infinity >> 8 * width - 8)
+        ):
             return self.data
         words, sign = struct.Struct(f"<{len(self.data) // width}{'HIQ'[width // 4]}"), 1 << 8 * width - 1
         return words.pack(
@@ -142,8 +155,12 @@ class Tensor:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor) or (self.dtype, self.shape) != (other.dtype, other.shape):
             return False
-        form = "encoded" if "encoded" in vars(self) and "encoded" in vars(other) else "data"
-        return getattr(self, form) == getattr(other, form) or self.fingerprint == other.fingerprint
+        if "encoded" in vars(self) and "encoded" in vars(other):
+            return self.encoded == other.encoded or self.fingerprint == other.fingerprint
+        return (self._start, self._bytes) == (
+            other._start,
+            other._bytes,
+        ) or self.fingerprint == other.fingerprint
 
     def __hash__(self) -> int:
         return hash((self.dtype, self.shape))

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from relaytext import ir
 from relaytext.errors import RelayTextError, RelayValueError, clip
 from relaytext.ir import Attrs, Expr, Opaque, Type
-from relaytext.ir.attrs import NO_ATTRS, RECORD, TYPE_KEY, Meta, essential, plain
+from relaytext.ir.attrs import NO_ATTRS, RECORD, TYPE_KEY, Meta, essential
 from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.graph import GraphError, NodeGraph
 from relaytext.ir.limits import MAX_DIGITS
@@ -54,6 +54,9 @@ class Decoder:
     def __init__(self, graph: NodeGraph) -> None:
         self._graph = graph
         self._values: dict[int, Any] = {}
+        self._readers = [_READERS.get(node["type_key"]) or _reader_of_other(node) for node in graph.nodes]
+        pairs = zip(self._readers, graph.children, strict=True)
+        self._needs = [[] if reader is Decoder._opaque else children for reader, children in pairs]
         self._type_var_names: dict[int, str] | None = None
         self._id_uses: Counter[int] | None = None
         # The node that is being decoded.
@@ -63,11 +66,11 @@ class Decoder:
 
     def decode(self, root: int) -> Any:
         nodes = self._graph.nodes
-        for index in post_order([root], self._needs, self._values):
+        for index in post_order([root], self._needs.__getitem__, self._values):
             self._index, self._node = index, nodes[index]
             self._fields = self._node.get("attrs", {})
             try:
-                self._values[index] = (self._reader(self._node) or Decoder._opaque)(self)
+                self._values[index] = self._readers[index](self)
             except RelayTextError as error:
                 raise GraphError(str(error), index) from None
             except KeyError as error:
@@ -83,15 +86,6 @@ class Decoder:
         if isinstance(value, tuple) and type(value) is not ir.Span:
             return Attrs({"": value})[""]  # which checks how deep it is
         return value
-
-    def _reader(self, node: dict[str, Any]) -> Callable[[Decoder], Any] | None:
-        if reader := _READERS.get(node["type_key"]):
-            return reader
-        record = records().get(node["type_key"])
-        return Decoder._record if record and record.fields.keys() == node.get("attrs", {}).keys() else None
-
-    def _needs(self, index: int) -> list[int]:
-        return self._graph.children(index) if self._reader(self._graph.nodes[index]) else []
 
     # Fields
 
@@ -174,6 +168,8 @@ class Decoder:
                 else self._opaque()
             )
         value = _integer(text)
+        if dtype == "int32" and len(text) < 10:
+            return value
         return (
             bool(value) if dtype == "bool" else value if dtype == dtype_of(value) else ir.IntImm(dtype, value)
         )
@@ -218,13 +214,15 @@ class Decoder:
         return UNCONSTRAINED if device.is_fully_unconstrained else device
 
     def _span_node(self) -> ir.Span:
-        numbers = (_integer(self._fields.get(name, "0")) for name in ir.Span._fields[1:])
-        return ir.Span(self._maybe("source_name", str) or "", *numbers)
+        get = self._fields.get
+        lines = _integer(get("line", "0")), _integer(get("end_line", "0"))
+        columns = _integer(get("column", "0")), _integer(get("end_column", "0"))
+        return ir.Span(self._maybe("source_name", str) or "", *lines, *columns)
 
     # Types
 
     def _tensor_type(self) -> Type:
-        shape = plain(self._maybe("shape", tuple) or ())
+        shape = [dim.value if isinstance(dim, Meta) else dim for dim in self._maybe("shape", tuple) or ()]
         return ir.TensorType(shape, self._fields["dtype"], span=self._span())
 
     def _type_var(self) -> Type:
@@ -301,6 +299,15 @@ class Decoder:
         ]
         extras = {name: Opaque(self._graph, links[name]) for name in _MODULE_EXTRAS if name in links}
         return ir.Module(functions, dict(enumerate(found)), self._dictionary("attrs"), extras=extras)  # type: ignore[arg-type]
+
+
+def _reader_of_other(node: dict[str, Any]) -> Callable[[Decoder], Any]:
+    record = records().get(node["type_key"])
+    return (
+        Decoder._record
+        if record and record.fields.keys() == node.get("attrs", {}).keys()
+        else Decoder._opaque
+    )
 
 
 def _unboxed(value: Any) -> Any:

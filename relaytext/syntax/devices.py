@@ -66,9 +66,8 @@ class DeviceBuilder(Builder):
         return 16 if has_address and not any(token.startswith("runtime.Box") for token in tokens) else 10
 
     def device(self, record: Any) -> VirtualDevice | Verbatim:
-        spelling = "".join(
-            _SPACED.get(token, token) for token in self.tokens if not token.startswith(("/", "#"))
-        )
+        code = (token for token in self.tokens if not token.startswith(("/", "#")))
+        spelling = "".join(quote(unquote(t)) if t[:1] == '"' else _SPACED.get(t, t) for t in code)
         return record.spelled(spelling) if isinstance(record, VirtualDevice) else Verbatim(spelling)
 
     def record(self, at: int, fields: list[tuple[int | None, Any]] | None) -> Any:

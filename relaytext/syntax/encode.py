@@ -84,6 +84,8 @@ class Encoder:
     def __init__(self, writer: GraphWriter, *, bare: bool = False) -> None:
         self._writer, self._bare = writer, bare
         self.add = writer.add
+        self._names: dict[tuple[str, str], int] = {}
+        self._no_device = 0
         self._exprs: dict[Expr, int] = {}
         self._by_value: dict[Any, int] = {}
         self._by_identity: dict[tuple[object, int], tuple[int, object]] = {}
@@ -101,8 +103,11 @@ class Encoder:
         return self._by_value.get(node) or self._by_value.setdefault(node, self.add(node))
 
     def _named(self, key: str, text: str) -> int:
+        return self._names.get((key, text)) or self._names.setdefault((key, text), self._new_name(key, text))
+
+    def _new_name(self, key: str, text: str) -> int:
         if text.isascii() and text.isprintable():
-            return self._shared(
+            return self.add(
                 f'{{"type_key":"{key}","repr_str":{string(text)}}}' if text else f'{{"type_key":"{key}"}}'
             )
         try:
@@ -110,14 +115,14 @@ class Encoder:
         except UnicodeError:
             raise RelayValueError(f"TVM's strings are UTF-8, which cannot hold {clip(ascii(text))}") from None
         encoded = base64.b64encode(len(data).to_bytes(8, "little") + data).decode()
-        return self._shared(f'{{"type_key":"{key}","repr_b64":"{encoded}"}}')
+        return self.add(f'{{"type_key":"{key}","repr_b64":"{encoded}"}}')
 
     def text(self, text: str) -> int:
         return self._named("runtime.String", text)
 
     def array(self, items: Iterable[int]) -> int:
         listed = list(items)
-        return self._shared(f'{{"type_key":"Array","data":{listed}}}' if listed else '{"type_key":"Array"}')
+        return self.add(f'{{"type_key":"Array","data":{listed}}}') if listed else self._named("Array", "")
 
     def mapping(self, items: Mapping[Any, int]) -> int:
         if not items:
@@ -337,10 +342,14 @@ class Encoder:
         else:
             fields = ",".join([f'"{name}":"{value}"' for name, value in self._fields(node).items()])
             device = node.virtual_device if isinstance(node, ir.Function) else device
+        if device is UNCONSTRAINED:
+            place = self._no_device = self._no_device or self.device(device)
+        else:
+            place = self.device(device)
         checked = 0 if self._bare else self.type(node.checked_type)
         return self.add(
             f'{{"type_key":"relay.{type(node).__name__}","attrs":{{"_checked_type_":"{checked}",{fields},'
-            f'"span":"{self._span(node.span)}","virtual_device_":"{self.device(device)}"}}}}'
+            f'"span":"{self._span(node.span)}","virtual_device_":"{place}"}}}}'
         )
 
     def _id(self, name: str) -> int:

@@ -21,26 +21,34 @@ NULL = '{"type_key":""}'
 # surrogate cannot be stored in a file.
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _NEEDS_ESCAPE = re.compile('["\\\\\n\t\r\ud800-\udfff]')
+_VISIBLE = re.compile(r"\S")
 _STRING_OR_NO_BREAK_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|\xa0')
 
 
 def read_graph(source: Source, start: int = 0) -> NodeGraph:
     """The graph whose JSON runs from ``start`` to the end of the text."""
-    text = source.text[start:]
+    text = source.text
     if "\xa0" in text:
-        text = _STRING_OR_NO_BREAK_SPACE.sub(lambda match: match[1] or " ", text)
+        text = text[:start] + _STRING_OR_NO_BREAK_SPACE.sub(lambda match: match[1] or " ", text[start:])
     try:
-        document = json.loads(text, strict=False)
+        document, end = json.JSONDecoder(strict=False).raw_decode(text, _next_visible(text, start))
+        if (end := _next_visible(text, end)) < len(text):
+            raise json.JSONDecodeError("There is more after its end", text, end)
     except json.JSONDecodeError as error:
         ends_early = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
         reason = (
             f"{CUT_SHORT} within its JSON" if ends_early else f"this is not valid JSON: {error.msg.lower()}"
         )
-        raise ParseError(reason, source, start + min(error.pos, len(text.rstrip()))) from None
+        raise ParseError(reason, source, min(error.pos, len(text.rstrip()))) from None
     except (RecursionError, ValueError):
         raise ParseError("this JSON is nested too deep or has too long a number", source, start) from None
     with located(source, start):
         return NodeGraph(document)
+
+
+def _next_visible(text: str, start: int) -> int:
+    found = _VISIBLE.search(text, start)
+    return found.start() if found else len(text)
 
 
 @contextmanager
@@ -119,7 +127,7 @@ class GraphWriter:
                 self._numbers.update(
                     v for k, v in graph.nodes[index]["attrs"].items() if k not in graph.links[index]
                 )
-            stack += reversed(graph.children(index))
+            stack += reversed(graph.children[index])
             for doubt in graph.doubts.get(index, ()):
                 if self.pins.setdefault(doubt, Opaque(graph, doubt)).graph is not graph:
                     raise RelayValueError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -85,9 +86,17 @@ def read(
     raise errors.pop(0)
 
 
+def _code_end(text: str) -> int:
+    """Where the metadata seems to start. The mark could also stand in a comment."""
+    return next((at for mark in _METADATA_MARKS if (at := text.find(f"\n{mark}")) >= 0), len(text))
+
+
+def _ends_in_metadata(tokens: list[str]) -> bool:
+    return len(tokens) > 1 and tokens[-2].startswith(_METADATA_MARKS)
+
+
 def _check_size(source: Source) -> None:
-    text = source.text
-    end = next((at for mark in _METADATA_MARKS if (at := text.find(f"\n{mark}")) >= 0), len(text))
+    text, end = source.text, _code_end(source.text)
     if end > MAX_CODE:
         raise ParseError(f"this text has more than {MAX_CODE:,} characters of code", source, 0)
     for line in _LONG_LINE.finditer(text, 0, end):
@@ -101,6 +110,13 @@ def plain_text(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
+def _places_of(token: str, tokens: list[str]) -> Iterator[int]:
+    at = -1
+    with suppress(ValueError):
+        while True:
+            yield (at := tokens.index(token, at + 1))
+
+
 def _token_offsets(names: Set[str], text: str) -> Iterator[int]:
     return lexer_for("file").offsets(text, names)
 
@@ -109,12 +125,15 @@ class _Attempt:
     def __init__(
         self, text: str, name: str | None, meta: MetaTable | None, first_line: int, names: Set[str]
     ) -> None:
-        self._tokens = tokens = lexer_for("file").split(text, names)
-        self._table = Table(None, meta)
-        if len(tokens) > 1 and tokens[-2].startswith(_METADATA_MARKS):
-            # The document keeps only the code, since the metadata may be a hundred megabytes.
+        # The last token would be a copy of all the metadata, so stop at its mark if that is no false alarm.
+        code = text[: _code_end(text) + 20]
+        tokens = lexer_for("file").split(code, names)
+        if len(code) < len(text) and not _ends_in_metadata(tokens):
+            tokens = lexer_for("file").split(code := text, names)
+        self._tokens, self._table = tokens, Table(None, meta)
+        if _ends_in_metadata(tokens):
             mark = next(mark for mark in _METADATA_MARKS if tokens[-2].startswith(mark))
-            start = len(text) - len(tokens.pop(-2))
+            start = len(code) - len(tokens.pop(-2))
             whole, text = Source(text, name, first_line), text[:start]
             with located(whole, start + len(mark)):
                 self._table = Table(read_graph(whole, start + len(mark)), meta)
@@ -128,9 +147,8 @@ class _Attempt:
 
     def run(self) -> tuple[Module | Expr, Document]:
         tokens, kinds, source, builder = self._tokens, self._kinds, self._source, self._builder
-        if "type" in source.text:  # a data type can be named above its definition
-            pairs = pairwise(tokens)
-            builder.data_types = {read_word(b) for a, b in pairs if a == "type" and kinds[b] == KIND["NAME"]}
+        names = (tokens[at + 1] for at in _places_of("type", tokens))  # one can be used above its definition
+        builder.data_types = {read_word(name) for name in names if kinds[name] == KIND["NAME"]}
         node: Module | Expr = builder.run("file", tokens, kinds)
         source.unused = sorted(source.unused + builder.temps.unused)
         if isinstance(node, Expr) and node.source is None:

@@ -84,6 +84,10 @@ def test_an_inline_device_is_respaced():
     )
 
 
+def test_a_line_break_in_a_devices_string_is_not_indented():
+    assert_reads_back(rt.parse('fn () { f(d=VirtualDevice(memory_scope="a\nb")) }'))
+
+
 def test_a_device_without_its_table_is_still_a_device():
     function = main_of(fixture_text("written/device-without-its-table.relay"))
     assert not function.params[0].virtual_device.is_fully_unconstrained

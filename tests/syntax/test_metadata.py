@@ -123,7 +123,7 @@ def tensor(shape, declared, present):
         (lambda g: g["nodes"][2].update(data=[123456]), "node index 123456 is out of range"),
         (lambda g: g["nodes"][2].update(data=[1]), "cycle"),
         (lambda g: g["nodes"][2].update(data=[]), "index 0 is out of range for a table of 0 relay.Constant"),
-        (lambda g: g["nodes"][3]["attrs"].update(span=0), "must be a string"),
+        (lambda g: g["nodes"][3]["attrs"].update(span=0), "strings in its"),
         (lambda g: g["nodes"][3]["attrs"].update(virtual_device_="5"), "must be of type VirtualDevice"),
         (lambda g: g["nodes"][5].update(type_key="two words"), "cannot be a type key"),
         (lambda g: g.update(root=3), "must be a map"),
