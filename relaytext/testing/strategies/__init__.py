@@ -1,0 +1,83 @@
+"""Hypothesis strategies for programs and their parts.
+
+By default a program is well scoped and nothing more: it may hold any kind of node, name, number and device.
+With ``well_typed=True`` TVM's type checker accepts it, it terminates, and its devices can be planned.
+
+``devices`` lists the devices to use, as objects or as strings such as ``"cuda:1"``. ``()`` leaves them out.
+The default is any device at all, or ``cpu:0`` and ``cuda:0`` for a well-typed program.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from hypothesis import strategies as st
+
+from relaytext.errors import RelayTypeError, RelayValueError
+from relaytext.ir import Expr, Function, Module, Type
+from relaytext.ir.node import as_device
+from relaytext.target import Target, VirtualDevice
+from relaytext.testing.strategies.typed import Typed
+from relaytext.testing.strategies.untyped import Untyped
+from relaytext.testing.strategies.values import Values
+
+__all__ = ["exprs", "functions", "modules", "targets", "types", "virtual_devices"]
+
+T = TypeVar("T")
+Devices = Iterable[VirtualDevice | str] | None
+
+
+def modules(*, well_typed: bool = False, devices: Devices = None) -> st.SearchStrategy[Module]:
+    """Modules whose functions have no free variables. A well-typed one has a ``@main``."""
+    return _programs(lambda maker: maker.module(), well_typed, devices, with_globals=True)
+
+
+def functions(*, well_typed: bool = False, devices: Devices = None) -> st.SearchStrategy[Function]:
+    """Functions that need nothing from a module and have no free variables."""
+    return _programs(lambda maker: maker.function(), well_typed, devices)
+
+
+def exprs(*, well_typed: bool = False, devices: Devices = None) -> st.SearchStrategy[Expr]:
+    """Expressions that need nothing from a module. They may have free variables."""
+    return _programs(lambda maker: maker.open_expr(), well_typed, devices)
+
+
+def types() -> st.SearchStrategy[Type]:
+    """Types of every kind. Each type variable is bound by a function type around it."""
+
+    def make(draw: st.DrawFn) -> Type:
+        values = Values(draw)
+        values.data_types = {"Unit": 0, "List": 1}
+        return values.type(3)
+
+    return _drawn(make)
+
+
+def virtual_devices() -> st.SearchStrategy[VirtualDevice]:
+    """Devices with any of their four parts set, and those whose metadata is absent."""
+    return _drawn(lambda draw: Values(draw).device())
+
+
+def targets() -> st.SearchStrategy[Target]:
+    """Targets of known and unknown kinds, with options and hosts."""
+    return _drawn(lambda draw: Values(draw).target())
+
+
+@st.composite
+def _drawn(draw: st.DrawFn, make: Callable[[st.DrawFn], T]) -> T:
+    return make(draw)
+
+
+def _programs(
+    make: Callable[[Typed | Untyped], T], well_typed: bool, devices: Devices, with_globals: bool = False
+) -> st.SearchStrategy[T]:
+    if isinstance(devices, (str, bool, VirtualDevice)):
+        raise RelayTypeError(f'devices must be a list such as ["cpu:0", "cuda:0"] or (), not {devices!r}')
+    chosen = None if devices is None else [as_device(device) for device in devices]
+    if not well_typed:
+        return _drawn(lambda draw: make(Untyped(draw, chosen)))
+    places = [VirtualDevice("cpu", 0), VirtualDevice("cuda", 0)] if chosen is None else chosen
+    if any(device.device_type < 0 for device in places):
+        raise RelayValueError("each device of a well-typed program needs a device type")
+    return _drawn(lambda draw: make(Typed(draw, places, with_globals)))

@@ -1,0 +1,53 @@
+"""Random choices, arranged so that hypothesis shrinks them well: the first option is always the simplest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+from hypothesis import strategies as st
+
+T = TypeVar("T")
+
+
+@cache
+def _indexes(count: int) -> st.SearchStrategy[int]:
+    return st.integers(0, count - 1)
+
+
+class Choices:
+    """The source of randomness for one example. Plain methods cost far less than nested strategies do."""
+
+    def __init__(self, draw: st.DrawFn) -> None:
+        self.draw = draw
+        self._make: Callable[[], Any] = tuple
+        self._unit = st.none().map(lambda _: self._make())
+
+    def index(self, count: int) -> int:
+        return self.draw(_indexes(count)) if count > 1 else 0
+
+    def pick(self, options: Sequence[T]) -> T:
+        return options[self.index(len(options))]
+
+    def one_of(self, *makers: Callable[[], Any]) -> Any:
+        return self.pick(makers)()
+
+    def one_in(self, count: int) -> bool:
+        return self.index(count) == count - 1
+
+    def maybe(self, make: Callable[[], T], one_in: int = 2) -> T | None:
+        return make() if self.one_in(one_in) else None
+
+    def some(self, make: Callable[[], T], most: int) -> list[T]:
+        """Up to ``most`` values. Each follows a flag of its own, so the shrinker can drop any of them."""
+        found: list[T] = []
+        while len(found) < most and self.index(most + 1) > len(found):
+            found.append(make())
+        return found
+
+    def unit(self, make: Callable[[], T]) -> T:
+        """Mark the choices of ``make`` as one part, which the shrinker can replace by a part within it."""
+        self._make = make
+        made: T = self.draw(self._unit)
+        return made
