@@ -54,6 +54,11 @@ def call(name, *args, **attrs):
         ("%0 = exp(%x); add(%0, %0)", "add(exp(%x), exp(%x))", "exp(%x) is computed again instead of shared"),
         ("add(exp(%x), exp(%x))", "%0 = exp(%x); add(%0, %0)", "exp(%x) is now shared"),
         ("add(exp(%x), %y)", "let %a = exp(%x); add(%a, %y)", "+ let %a = exp(...), 1 use"),
+        (
+            "%0 = (); let %a: () = %0; %0",
+            "%0 = (let %b = (); %b); let %a: () = %0; %0",
+            "+ let %b = tuple, 2 uses",
+        ),
         ("let %a = log(%y); exp(%x)", "exp(%x)", "- let %a = log(%y)"),
         (
             "let %a = exp(%x); let %b = log(%y); add(%a, %b)",

@@ -25,7 +25,7 @@ _shape, _context, _near, _key, _likeness, _head, _kind, _node = map(
 _LOOKAHEAD = 12
 #: Proposals with less wait until there is no better evidence anywhere.
 _CONVINCING = 8
-#: Parameters wait for all their uses to vote.
+#: Parameters wait for all their uses to vote, and a let that only one side uses for a better offer.
 _WAIT = 1 << 30
 
 
@@ -143,11 +143,15 @@ class _Alignment:
         votes = self._votes[a, b] = self._votes.get((a, b), 0) + votes
         if a.head != b.head and len(a.inputs) != len(b.inputs) and votes < 2:
             return
-        score = _similarity(a, b) + 2 * votes - _WAIT * (a.kind in ("param", "free"))
+        waits = a.kind in ("param", "free") or (a.kind == "let" and bool(a.users) != bool(b.users))
+        score = _similarity(a, b) + 2 * votes - _WAIT * waits
         heappush(self._proposals, (-score, abs(a.height - b.height), -a.index, -b.index))
 
     def _propose_around(self, a: Vertex, b: Vertex) -> None:
-        if a.binds and a.kind != "block" and len(a.binds) == len(b.binds):
+        if a.kind == "block":  # an unused let has no user to propose it
+            olds, news = ([let for let in _alone(block.binds) if not let.users] for block in (a, b))
+            self._propose_all(_in_order(olds, news, _likeness), 1)
+        elif a.binds and len(a.binds) == len(b.binds):
             self._link_all(_unique(a.binds, b.binds, _key))
         if a.owner and b.owner:
             self._propose(a.owner, b.owner, 1)
