@@ -118,6 +118,6 @@ def _has_scopes(function: PrimFunc) -> bool:
     if not isinstance(function.node, Opaque):
         return _BUFFER_SCOPE.search(str(function.node)) is not None
     graph = function.node.graph
-    buffers = post_order([graph.links[function.node.index].get("buffer_map", 0)], graph.children)
+    buffers = post_order([graph.links[function.node.index].get("buffer_map", 0)], graph.children.__getitem__)
     scopes = (graph.nodes[graph.links[index].get("storage_scope", 0)].get("repr_str") for index in buffers)
     return any(scope not in (None, "", "global") for scope in scopes)
