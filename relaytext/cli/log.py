@@ -125,6 +125,7 @@ def _show(dumps: Numbered, wanted: int) -> int:
 
 
 def _diff(dumps: Numbered, wanted: int) -> int:
+    from relaytext.cli.diff import wants_colour
     from relaytext.report.diff import diff
 
     for number, dump, before, after in _passes(dumps):
@@ -132,6 +133,6 @@ def _diff(dumps: Numbered, wanted: int) -> int:
             if before is None or after is None:
                 raise dump.error or AssertionError
             changes = diff(before, after)
-            print(changes if changes else f"dump {wanted}: the pass changed nothing")
+            print(changes.render(wants_colour()) if changes else f"dump {wanted}: the pass changed nothing")
             return FOUND if changes else FINE
     raise RelayValueError(f"the log does not show the module both before and after a pass numbered {wanted}")

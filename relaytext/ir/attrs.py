@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir.dtypes import DTYPE, dtype_of, normal_dtype, number_key
-from relaytext.ir.graph import Opaque
+from relaytext.ir.graph import MetaRef, Opaque
 from relaytext.ir.limits import check_extent
 from relaytext.ir.nested import Nested
-from relaytext.ir.node import Expr, GlobalVar, as_device
+from relaytext.ir.node import Constant, Expr, GlobalVar, OpaqueExpr, as_device
 from relaytext.ir.ops import Field, operators, records
 from relaytext.ir.tensor import Tensor
+from relaytext.ir.types import OpaqueType
+from relaytext.target import VirtualDevice
 
 #: The key that names the class of a record, where the operator does not.
 TYPE_KEY = "attrs_type_key"
@@ -79,6 +81,7 @@ class Attrs(Nested, Mapping[Any, Any]):
             self.exprs += inner.exprs
             self._reach(depth + inner.depth)
             return inner
+        value = _as_text_gives_it(value)
         if isinstance(value, Expr):
             self.exprs.append(value)
         elif hasattr(value, "__array__"):
@@ -144,6 +147,15 @@ class Attrs(Nested, Mapping[Any, Any]):
         return f"Attrs({dict(self)!r})"
 
 
+def _as_text_gives_it(value: Any) -> Any:
+    """In an attribute, ``meta[...]`` does not say whether it is meant as an expression or as a type."""
+    if isinstance(value, (OpaqueExpr, OpaqueType, Constant)):
+        inner = value.data if isinstance(value, Constant) else value.node
+        value = inner if isinstance(inner, (Opaque, MetaRef)) else value
+    is_device = isinstance(value, MetaRef) and value.type_key == "VirtualDevice"
+    return VirtualDevice.absent(value.index) if is_device else value
+
+
 NO_ATTRS = Attrs()
 
 
@@ -201,10 +213,19 @@ def essential(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
     for key, value in attrs.written.items():
         if (field := fields.get(key)) is not None:
             value = converted(value, field)
-            if not field.required and value_key(value) == value_key(converted(field.default, field)):
+            if not field.required and _is_default(value, field):
                 continue
         found[key] = value
     return found
+
+
+def _is_default(value: Any, field: Field) -> bool:
+    default = converted(field.default, field)
+    if type(value) is str or value is None:
+        return bool(value == default)
+    # Python's equality is the quicker and the looser: it takes 1 for True, and 0.0 for -0.0.
+    might_be = plain(value) == default or isinstance(default, dict)
+    return might_be and value_key(value) == value_key(default)
 
 
 def converted(written: Any, field: Field) -> Any:

@@ -10,6 +10,7 @@ from itertools import chain
 from typing import Any
 
 from relaytext.errors import RelayValueError, clip
+from relaytext.ir.limits import MAX_META_INDEX
 from relaytext.ir.ops import PLAIN_TYPES, records
 from relaytext.ir.order import post_order
 from relaytext.ir.tensor import Tensor
@@ -248,6 +249,17 @@ class MetaRef:
 
     type_key: str
     index: int
+
+    def __post_init__(self) -> None:
+        if not (self.type_key and _TYPE_KEY.fullmatch(self.type_key)):
+            raise RelayValueError(f'"{clip(self.type_key)}" cannot be a type key')
+        if not 0 <= self.index <= MAX_META_INDEX:
+            raise RelayValueError(f"the index of a meta[...] must be within the limit of {MAX_META_INDEX:,}")
+
+    @classmethod
+    def parse(cls, text: str) -> MetaRef:
+        key, _, digits = text[5:-1].partition("][")
+        return cls(key, int(digits.lstrip("0")[:20] or "0"))
 
     @property
     def fingerprint(self) -> str:

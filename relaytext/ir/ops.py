@@ -56,7 +56,8 @@ def _table() -> Any:
 @cache
 def records() -> dict[str, Record]:
     def field(kind: str, *default: Any) -> Field:
-        return Field(kind, not default, default[0] if default else None)
+        value = default[0] if default else None
+        return Field(kind, not default, tuple(value) if isinstance(value, list) else value)
 
     return {
         key: Record(key, {name: field(*rest) for name, *rest in fields})

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 from relaytext import ir
 from relaytext.ir.attrs import Meta, essential, fields_of, value_key
-from relaytext.syntax.literals import number_text
 from relaytext.syntax.style import Style
 from relaytext.target import VirtualDevice
 from relaytext.target.device import DEVICE_NAMES
@@ -33,11 +32,14 @@ class CanonicalStyle(Style):
     def meta(self, value: Meta) -> str:
         return self.value(value.value)
 
+    def identity(self, value: Any) -> Hashable:
+        return value_key(value.data if isinstance(value, ir.Constant) else value)
+
     def number(self, number: float) -> str:
         if isinstance(number, float) and math.isnan(number):
             number = ir.FloatImm(getattr(number, "dtype", "float32"), math.nan)
         wide = isinstance(number, ir.IntImm) and number.dtype == "int64" and not -(2**31) <= number < 2**31
-        return number_text(int(number) if wide else number)
+        return super().number(int(number) if wide else number)
 
     def scalar(self, scalar: ir.Tensor) -> str:
         return super().scalar(scalar).replace("-nan", "nan")

@@ -29,6 +29,8 @@ SIMPLE_EXPRS: dict[str, tuple[Any, tuple[str, ...]]] = {
     "relay.RefRead": (ir.RefRead, ("ref",)),
     "relay.RefWrite": (ir.RefWrite, ("ref", "value")),
 }
+#: A node of our own, for an absent ``meta[...]`` within an entry of the metadata.
+ABSENT = "relaytext.Absent"
 _MODULE_EXTRAS = ("source_map", "global_infos")
 _OTHER_SCOPES = ("_checked_type_", "type_args")
 
@@ -63,12 +65,13 @@ class Decoder:
         self._index = 0
         self._node: dict[str, Any] = {}
         self._fields: dict[str, str] = {}
+        self._links: dict[str, int] = {}
 
     def decode(self, root: int) -> Any:
-        nodes = self._graph.nodes
+        nodes, links = self._graph.nodes, self._graph.links
         for index in post_order([root], self._needs.__getitem__, self._values):
             self._index, self._node = index, nodes[index]
-            self._fields = self._node.get("attrs", {})
+            self._fields, self._links = self._node.get("attrs", {}), links[index]
             try:
                 self._values[index] = self._readers[index](self)
             except RelayTextError as error:
@@ -91,12 +94,14 @@ class Decoder:
 
     def _raw(self, name: str) -> Any:
         """The value that a field links to. A field that older releases lack is null."""
-        link = self._graph.links[self._index].get(name)
-        return None if link is None else self._values[link]
+        return self._values[self._links[name]] if name in self._links else None
 
     def _as(self, kind: type[T], value: Any, name: str) -> T:
         if isinstance(value, kind):
             return value
+        if isinstance(value, ir.MetaRef) and kind in (Expr, Type):
+            is_constant = value.type_key == "relay.Constant"
+            return (ir.OpaqueType if kind is Type else ir.Constant if is_constant else ir.OpaqueExpr)(value)  # type: ignore[return-value]
         if isinstance(value, Opaque) and kind in (Expr, Type) and not value.type_key.endswith("Attrs"):
             key = -value.index if kind is Expr else ~value.index - len(self._graph.nodes)
             wrapper = (
@@ -115,7 +120,7 @@ class Decoder:
         return self._as(kind, self._raw(name), name)
 
     def _maybe(self, name: str, kind: type[T]) -> T | None:
-        value = self._raw(name)
+        value = self._values[self._links[name]] if name in self._links else None
         return value if value is None or type(value) is kind else self._as(kind, value, name)
 
     def _all(self, name: str, kind: type[T]) -> list[T]:
@@ -145,6 +150,10 @@ class Decoder:
 
     def _opaque(self) -> Opaque:
         return Opaque(self._graph, self._index)
+
+    def _absent(self) -> Any:
+        ref = ir.MetaRef.parse(text_of(self._node))
+        return VirtualDevice.absent(ref.index) if ref.type_key == "VirtualDevice" else ref
 
     def _array(self) -> tuple[Any, ...]:
         return tuple([self._values[item] for item in self._node.get("data", ())])
@@ -209,9 +218,11 @@ class Decoder:
         )
 
     def _virtual_device(self) -> VirtualDevice:
+        is_open = self._fields["device_type_int"] == self._fields["virtual_device_id"] == "-1"
+        if is_open and not self._raw("target") and not self._raw("memory_scope"):  # as nearly all are
+            return UNCONSTRAINED
         code, number = _integer(self._fields["device_type_int"]), _integer(self._fields["virtual_device_id"])
-        device = VirtualDevice(code, number, self._maybe("target", Target), self._maybe("memory_scope", str))
-        return UNCONSTRAINED if device.is_fully_unconstrained else device
+        return VirtualDevice(code, number, self._maybe("target", Target), self._maybe("memory_scope", str))
 
     def _span_node(self) -> ir.Span:
         get = self._fields.get
@@ -232,7 +243,7 @@ class Decoder:
         return ir.TypeVar(name, _integer(self._fields["kind"]), span=self._span())
 
     def _func_type(self) -> Type:
-        link = self._graph.links[self._index].get("type_constraints", 0)
+        link = self._links.get("type_constraints", 0)
         constraints = Opaque(self._graph, link) if self._raw("type_constraints") else None
         parts = (
             self._all("arg_types", Type),
@@ -287,7 +298,7 @@ class Decoder:
         return ir.TypeData(self._get("header", ir.GlobalTypeVar), *lists, span=self._span())
 
     def _module(self) -> ir.Module:
-        links = self._graph.links[self._index]
+        links = self._links
         functions: dict[Any, Any] = {
             self._as(ir.GlobalVar, key, "functions"): self._as(Expr, value, "functions")
             for key, value in (self._maybe("functions", Attrs) or NO_ATTRS).written.items()
@@ -369,6 +380,7 @@ def _distinct_type_var_names(graph: NodeGraph) -> dict[int, str]:
 
 _READERS: dict[str, Callable[[Decoder], Any]] = {
     "": lambda d: None,
+    ABSENT: Decoder._absent,
     "Array": Decoder._array,
     **dict.fromkeys(("Map", "StrMap"), Decoder._map),
     **dict.fromkeys(("runtime.String", "SourceName", "TargetKind"), lambda d: text_of(d._node)),

@@ -15,7 +15,7 @@ from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.expr import dependencies
 from relaytext.ir.ops import PLAIN_TYPES, Field, Record, operators, records
 from relaytext.ir.order import post_order
-from relaytext.syntax.decode import SIMPLE_EXPRS, SharedName, text_of
+from relaytext.syntax.decode import ABSENT, SIMPLE_EXPRS, SharedName, text_of
 from relaytext.syntax.nodegraph import GraphWriter, string
 from relaytext.target import Target, VirtualDevice
 from relaytext.target.device import UNCONSTRAINED
@@ -79,10 +79,14 @@ def _check_suits(key: str, value: Any, field: Field) -> None:
 
 
 class Encoder:
-    """Adds values to a graph, each once. With ``bare``, spans and inferred types are left out."""
+    """Adds values to a graph, each once.
 
-    def __init__(self, writer: GraphWriter, *, bare: bool = False) -> None:
-        self._writer, self._bare = writer, bare
+    With ``bare``, spans and inferred types are left out. Unless it is ``for_tvm``, the graph may have absent
+    references in it, as nodes of our own.
+    """
+
+    def __init__(self, writer: GraphWriter, *, bare: bool = False, for_tvm: bool = True) -> None:
+        self._writer, self._bare, self._for_tvm = writer, bare, for_tvm
         self.add = writer.add
         self._names: dict[tuple[str, str], int] = {}
         self._no_device = 0
@@ -147,14 +151,17 @@ class Encoder:
             return self.array([self.value(item, boxed) for item in value])
         if isinstance(value, Mapping):
             return self._mapping_value(value, boxed)
-        if isinstance(value, ir.MetaRef):
-            raise RelayValueError(f"{value} has no value, because the text came without its metadata")
         for kind, method in _METHODS:
             if isinstance(value, kind):
                 return method(self, value)
         raise RelayTypeError(
             f"TVM's JSON has no form for {clip(getattr(value, 'fingerprint', type(value).__name__))}"
         )
+
+    def _absent(self, ref: ir.MetaRef) -> int:
+        if self._for_tvm:
+            raise RelayValueError(f"{ref} has no value, because the text came without its metadata")
+        return self._named(ABSENT, str(ref))
 
     def _number(self, number: float, boxed: bool) -> int:
         digits = float.__repr__(number) if isinstance(number, float) else int(number)
@@ -216,7 +223,7 @@ class Encoder:
     def device(self, device: VirtualDevice) -> int:
         if device not in self._by_value:
             if device.absent_index is not None:
-                raise RelayValueError(f"{device} has no value, because the text came without its metadata")
+                return self._absent(ir.MetaRef("VirtualDevice", device.absent_index))
             self._by_value[device] = self._node(
                 "VirtualDevice",
                 device_type_int=device.device_type,
@@ -335,6 +342,8 @@ class Encoder:
             return self.global_var(node.name_hint, node.checked_type, node.span)
         elif isinstance(node, ir.Constructor):
             return self._constructors.get(node.name_hint) or self._constructor(node, node.belong_to, 0)
+        elif isinstance(node, ir.Constant) and isinstance(node.data, ir.MetaRef):
+            return self._absent(node.data)
         elif isinstance(node, ir.OpaqueExpr):
             if isinstance(node.node, str):
                 raise RelayValueError("a TIR function that was read as text has no JSON form")
@@ -368,12 +377,8 @@ class Encoder:
                 "ret_type": self.type(node.ret_type),
                 "type_params": self.array(list(map(self.type, node.type_params))),
             }
-        if isinstance(node, ir.Constant):
-            return {
-                "data": self._writer.tensor(node.data)
-                if isinstance(node.data, ir.Tensor)
-                else self.value(node.data)
-            }
+        if isinstance(node, ir.Constant) and isinstance(node.data, ir.Tensor):
+            return {"data": self._writer.tensor(node.data)}
         if isinstance(node, ir.Tuple):
             return {"fields": self.array([done[field] for field in node.fields])}
         if isinstance(node, ir.TupleGetItem):
@@ -467,6 +472,7 @@ _METHODS: list[tuple[type, Callable[[Encoder, Any], int]]] = [
     (Type, Encoder.type),
     (VirtualDevice, Encoder.device),
     (Target, Encoder._target),
+    (ir.MetaRef, Encoder._absent),
     (Opaque, lambda encoder, node: encoder._writer.copy(node)),
     (ir.Any, lambda encoder, _: encoder._node("tir.Any", dtype="int32", span=0)),
     (ir.Tensor, lambda encoder, tensor: encoder._named("runtime.NDArray", tensor.encoded)),

@@ -111,7 +111,8 @@ class ExpressionBuilder(StatementBuilder):
                 raise Fault(f"{token} holds a call's attributes, so it must be the last argument", at)
             self.stray_types.append(at)
             return _Record(self.tokens[at], at=at)
-        return self.table.read_expr(token, self.source, at)
+        after = self.tokens[at + 1]
+        return self.table.read_expr(token, self.source, at, after if after.startswith("/*") else "")
 
     # Calls
 

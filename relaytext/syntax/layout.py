@@ -21,7 +21,7 @@ from relaytext.ir.document import Document, Remarks
 from relaytext.ir.limits import MAX_BLOCKS
 from relaytext.ir.node import children_of
 from relaytext.syntax.literals import REBOUND
-from relaytext.syntax.naming import Names
+from relaytext.syntax.naming import Names, Precautions
 from relaytext.syntax.remarks import is_atom, with_remarks
 from relaytext.syntax.style import Style
 
@@ -39,11 +39,15 @@ def indented(text: str) -> str:
 
 
 class Layout:
-    def __init__(self, style: Style, names: Names, commented: Document | None, eager_blocks: bool) -> None:
+    def __init__(
+        self, style: Style, names: Names, commented: Document | None, precautions: Precautions
+    ) -> None:
         self._style, self._names = style, names
-        #: Whether a block among a node's operands gets its temp at once, and whether it should have.
-        self._eager = eager_blocks
-        self.needs_eager_blocks = False
+        self._eager = precautions.eager_blocks
+        #: The precautions that this print turned out to need.
+        self.needs_eager_blocks = self.needs_functions_apart = False
+        #: The nodes that were printed in place. A later function has no way to refer to one.
+        self._inlined: set[Expr] = set()
         self._built: dict[Expr, str] = {}
         self._ready: dict[Expr, str] = {}
         self._lines: list[str] = []
@@ -86,6 +90,7 @@ class Layout:
         self._built.clear()
         if not self._style.shares_across_functions:
             self._ready.clear()
+            self._inlined.clear()
         if self._style.restarts_temps:
             self._temps = 0
 
@@ -147,6 +152,8 @@ class Layout:
         if kind in _ATOMS:
             return self._use_atom(node)
         text = self._built.pop(node)
+        if node in self._inlined:
+            self.needs_functions_apart = True
         if kind is Let:
             text = f"(\n{indented(text)}\n)"
         elif kind not in _WITHOUT_COMMENT:
@@ -190,9 +197,14 @@ class Layout:
         if not self._is_inlined(node):
             return self._use(node)
         text = self._built.pop(node)
+        self._inline(node)
         if text.isdigit() and "[" not in self._style.comment(node).partition(" span=")[0]:
             text += "()"  # a constructor that would be taken for a number here
         return text if type(node) in _WITHOUT_COMMENT else text + self._style.comment(node)
+
+    def _inline(self, node: Expr) -> None:
+        self.needs_functions_apart |= node in self._inlined
+        self._inlined.add(node)
 
     def remarked(self, line: str, *nodes: Expr) -> str:
         found = [
@@ -363,6 +375,8 @@ class Layout:
         while isinstance(node, Let) and (
             node is first or (node not in self._built and self._is_inlined(node))
         ):
+            if node is not first:
+                self._inline(node)
             variables.append(node.var)
             kept += self._in_scope([node.var])
             self._style.check_local(node.var)

@@ -10,7 +10,6 @@ from relaytext.ir import Attrs, Constant, Expr, MetaRef, Opaque, OpaqueExpr
 from relaytext.ir.attrs import Meta
 from relaytext.ir.document import Document
 from relaytext.ir.graph import GraphError, NodeGraph
-from relaytext.ir.limits import MAX_META_INDEX
 from relaytext.ir.node import as_device
 from relaytext.syntax.decode import Decoder, call_attrs
 from relaytext.target import VirtualDevice
@@ -21,13 +20,6 @@ CONSTANT, DEVICE = "relay.Constant", "VirtualDevice"
 def is_record(token: str) -> bool:
     """Whether a reference is to the attributes of a call."""
     return token.startswith("meta[") and "Attrs][" in token
-
-
-def reference(token: str) -> MetaRef:
-    key, _, digits = token[5:-1].partition("][")
-    if len(digits) > 20 or int(digits) > MAX_META_INDEX:
-        raise RelayValueError(f"the index of {clip(token)} is above the limit of {MAX_META_INDEX:,}")
-    return MetaRef(key, int(digits))
 
 
 def entries_of(graph: NodeGraph) -> dict[str, list[int]]:
@@ -49,12 +41,12 @@ class Table:
         self._decoder = Decoder(graph) if graph else None
         self._values: dict[MetaRef, Any] = {}
         self._by_token: dict[str, Any] = {}
-        self._exprs: dict[int, Expr] = {}
+        self._exprs: dict[tuple[int, str], Expr] = {}
 
     def read(self, token: str) -> Any:
         """A device that knows its entry, an Opaque, a MetaRef if it is absent, or else a value in a Meta."""
         if token not in self._by_token:
-            if (ref := reference(token)) not in self._values:
+            if (ref := MetaRef.parse(token)) not in self._values:
                 self._values[ref] = self._look_up(ref)
             self._by_token[token] = self._values[ref]
         return self._by_token[token]
@@ -83,10 +75,11 @@ class Table:
             return value
         return Meta(key, value.value if isinstance(value, Meta) else value, entry)
 
-    def read_expr(self, token: str, source: Document, at: int) -> Expr:
-        """One node for all the uses of an entry."""
+    def read_expr(self, token: str, source: Document, at: int, comment: str) -> Expr:
+        """One node for all the uses of an entry, or if only its comment says what it is, for each comment."""
         found = self.read(token)
-        if id(found) not in self._exprs:
+        key = id(found), "" if isinstance(found, Meta) else comment
+        if key not in self._exprs:
             value = found.value if isinstance(found, Meta) else found
             if isinstance(value, Constant):  # its type and span are what the text says of them
                 value = Constant(value.data, entry=found.entry, source=source, at=at)
@@ -96,8 +89,8 @@ class Table:
                 value = OpaqueExpr(value, source=source, at=at)
             elif not isinstance(value, Expr):
                 raise RelayValueError(f"{token} is not an expression")
-            self._exprs[id(found)] = value
-        return self._exprs[id(found)]
+            self._exprs[key] = value
+        return self._exprs[key]
 
     def read_record(self, token: str, op_name: str | None) -> Attrs:
         found = self.read(token)

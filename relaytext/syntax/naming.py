@@ -22,6 +22,8 @@ class Precautions:
     bracketed: set[str] = field(default_factory=set)
     #: Whether blocks get their temps at once, so that no temp is used above its definition.
     eager_blocks: bool = False
+    #: Whether each function is printed on its own, since they share what has no temp.
+    functions_apart: bool = False
 
 
 class Names:
@@ -62,12 +64,9 @@ class Names:
     def give(self, var: Var, *, free: bool = False) -> str:
         """A name for a variable that has none, with its sigil."""
         name = self._style.variable_name(var.name_hint)
-        if (
-            name in self.taken
-            or (name in self.ever and name in self._precautions.unique)
-            or not var.name_hint
-        ):
-            name = self._numbered(name, nameless=not var.name_hint)
+        is_made_up = name != var.name_hint
+        if is_made_up or name in self.taken or (name in self.ever and name in self._precautions.unique):
+            name = self._numbered(name, first=0 if is_made_up else 1)
         if name in self.ever:
             self._twice.add(name)
         if name != var.name_hint and var.name_hint:
@@ -85,11 +84,11 @@ class Names:
             return "%" + name
         return "%" + quote(name) if name in self._precautions.quoted else with_sigil("%", name)
 
-    def _numbered(self, base: str, nameless: bool) -> str:
+    def _numbered(self, base: str, first: int) -> str:
         if self._wanted is None:
             variables = walk(self._function) if self._function else ()
             self._wanted = {node.name_hint for node in variables if isinstance(node, Var)}
-        number = self._counters.get(base, 0 if nameless else 1)
+        number = self._counters.get(base, first)
         while (
             (name := f"{base}{number or ''}") in self.taken
             or name in self._wanted

@@ -58,7 +58,7 @@ class Numbering:
     def has_entries(self) -> bool:
         return bool(self._lists)
 
-    def to_json(self, *, as_read: bool) -> list[str]:
+    def to_json(self, *, as_read: bool, for_tvm: bool) -> list[str]:
         sizes = {key: max(entries) + 1 for key, entries in self._lists.items()}
         for ref in self.reserved:
             if ref.type_key in sizes:
@@ -74,11 +74,9 @@ class Numbering:
                 return in_tvm_layout(graph.root, graph.nodes, [t.encoded for t in graph.tensors], attrs)
 
         def fill(writer: GraphWriter) -> int:
-            encoder = Encoder(writer, bare=not as_read)
+            encoder = Encoder(writer, bare=not as_read, for_tvm=for_tvm)
             root = writer.add(NULL)
-            lists = {
-                key: encoder.array(_add(entry, writer, encoder) for entry in table[key]) for key in table
-            }
+            lists = {key: encoder.array(_add_all(table[key], writer, encoder)) for key in table}
             writer.nodes[root] = writer.nodes.pop(encoder.mapping(lists))
             return root
 
@@ -87,8 +85,15 @@ class Numbering:
         return in_tvm_layout(root, nodes, list(writer.tensors), {"tvm_version": TVM_VERSION})
 
 
-def _add(entry: Entry | None, writer: GraphWriter, encoder: Encoder) -> int:
-    return 0 if entry is None else writer.copy(entry) if isinstance(entry, Opaque) else entry(encoder)
+def _add_all(entries: list[Entry | None], writer: GraphWriter, encoder: Encoder) -> list[int]:
+    """A node for each entry. Equal values may have been encoded as one, but two entries stay two."""
+    indexes: list[int] = []
+    taken: set[int] = set()
+    for entry in entries:
+        index = 0 if entry is None else writer.copy(entry) if isinstance(entry, Opaque) else entry(encoder)
+        indexes.append(writer.add(writer.nodes[index]) if index and index in taken else index)
+        taken.add(index)
+    return indexes
 
 
 def _place(entry: Entry | None, graph: NodeGraph) -> int | None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, cast
 
@@ -11,7 +12,7 @@ from relaytext import ir
 from relaytext.ir import Attrs, Expr, MetaRef, Module, Opaque, Type
 from relaytext.ir.attrs import RECORD, Meta, Verbatim, short_devices
 from relaytext.ir.document import Document
-from relaytext.ir.dtypes import DTYPE
+from relaytext.ir.dtypes import DTYPE, dtype_of
 from relaytext.ir.ops import operators
 from relaytext.syntax.constructors import is_capitalised, is_signature
 from relaytext.syntax.devices import Declared, TooDeep, spell_out
@@ -27,12 +28,12 @@ from relaytext.syntax.literals import (
     with_sigil,
     word,
 )  # fmt: skip
-from relaytext.syntax.metadata import CONSTANT, DEVICE, reference
+from relaytext.syntax.metadata import CONSTANT, DEVICE
 from relaytext.syntax.numbering import Numbering
 from relaytext.target import VirtualDevice
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)
-_ODD_KEYS = re.compile(r"(?:inf|nan)f(?:16|32|64)?\..*|v0\.0\.[0-9]")
+_ODD_KEYS = re.compile(r"(?:inf|nan)f(?:16|32|64)?|v0\.0\.[0-9]")
 _ENDS_A_SPAN = re.compile(r"^`|:-?[0-9]+:-?[0-9]+ \*/|/\* (?:ty|span)=")
 
 
@@ -225,15 +226,15 @@ class Style:
             return f"'{name}'" if name.isprintable() and "'" not in name else self.global_name(name)
         if value is None or isinstance(value, (ir.Any, Verbatim)):
             return "None" if value is None else value.fingerprint
-        if isinstance(value, ir.Constant) and isinstance(value.data, MetaRef):
-            return self.value(value.data)
-        unshared = isinstance(value, ir.Constant) and not self.as_read
-        return self.entry(type_key(value), value.replace() if unshared else value)
+        return self.entry(type_key(value), value)
 
     def entry(self, key: str, value: Any) -> str:
         """A new entry of the metadata for a value."""
-        identity = id(value) if self.as_read else object()
-        return self.table.refer(key, lambda encoder: encoder.value(Meta(key, value)), identity)
+        return self.table.refer(key, lambda encoder: encoder.value(Meta(key, value)), self.identity(value))
+
+    def identity(self, value: Any) -> Hashable:
+        """Values that have the same identity share an entry."""
+        return id(value)
 
     def meta(self, value: Meta) -> str:
         return (
@@ -246,7 +247,8 @@ class Style:
         return quote(text)
 
     def number(self, number: float) -> str:
-        return number_text(number)
+        has_no_literal = dtype_of(number) == "bfloat16" and not math.isfinite(number)
+        return self.entry("FloatImm", number) if has_no_literal else number_text(number)
 
     def mapping(self, attrs: Attrs) -> str:
         return f"{{{self.pairs(attrs.written, attrs.bare_keys)}}}"
@@ -310,7 +312,8 @@ class Style:
         if node.entry and self.as_read:
             return self.table.refer(CONSTANT, node.entry)
         if data.shape or not self.is_literal(data):
-            return self.entry(CONSTANT, node if self.as_read else ir.Constant(data))
+            own = ir.Constant(data) if self.unshares_constants else node
+            return self.table.refer(CONSTANT, lambda encoder: encoder.expr(own), id(own))
         if id(data) not in self._texts:
             self._texts[id(data)] = self.scalar(data)
         return self._texts[id(data)]
@@ -325,7 +328,7 @@ class Style:
         if not isinstance(function.node, str):
             return self.value(function.node)
         table = function.source.kept_table if function.source else {}
-        for ref in map(reference, terminal("META").findall(function.node)):
+        for ref in map(MetaRef.parse, terminal("META").findall(function.node)):
             entries = table.get(ref.type_key, [])
             self.table.reserve(ref, entries[ref.index] if ref.index < len(entries) else None)
         return function.node

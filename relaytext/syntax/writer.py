@@ -95,9 +95,10 @@ class _File:
         self._module = node if isinstance(node, Module) else Module()
         self._commented = (source or node.source) if keep_comments else None
         self.style = kind(self._module, source, table)
+        self.style.shares_across_functions &= not precautions.functions_apart
         self.names = Names(self.style, precautions)
         self._precautions = precautions
-        self._layout = Layout(self.style, self.names, self._commented, precautions.eager_blocks)
+        self._layout = Layout(self.style, self.names, self._commented, precautions)
 
     def code(self) -> str:
         module, style = self._module, self.style
@@ -123,10 +124,11 @@ class _File:
 
     def reads_back(self) -> bool:
         """False if this try was ambiguous. The precautions then say what the next must avoid."""
-        self._precautions.eager_blocks |= self._layout.needs_eager_blocks
-        return not (
-            self.names.take_precautions() or self.style.table.clashed or self._layout.needs_eager_blocks
-        )
+        layout = self._layout
+        self._precautions.eager_blocks |= layout.needs_eager_blocks
+        self._precautions.functions_apart |= layout.needs_functions_apart
+        misleads = layout.needs_eager_blocks or layout.needs_functions_apart or self.style.table.clashed
+        return not (self.names.take_precautions() or misleads)
 
     def _header(self, is_empty: bool) -> str:
         if self._source and self.style.as_read and not is_empty:
@@ -179,7 +181,11 @@ class _File:
         source = self._source if style.as_read else None
         if table.has_entries:
             mark = "METADATA:" if source and source.header.startswith("v") else "#[metadata]"
-            return [f"\n{mark}\n", *table.to_json(as_read=style.as_read), "\n" * (not style.as_read)]
+            return [
+                f"\n{mark}\n",
+                *table.to_json(as_read=style.as_read, for_tvm=style.for_tvm),
+                "\n" * (not style.as_read),
+            ]
         if source and source.trailer == "omitted":
             return ["\n", _OMITTED]
         return ["\n"] if style.as_read and (table.reserved or (source and source.trailer)) else []

@@ -90,7 +90,7 @@ def test_brackets_are_no_nesting():
         (lambda: "Tensor[" * LENGTH, "expected"),
         (lambda: "f(d=" + "VirtualDevice(" * LENGTH, "more than 1,000,000 characters"),
         (lambda: "(" + "1," * 1_000_000, "more than 1,500,000 tokens"),
-        (lambda: "meta[relay.Constant][99999999]", "above the limit"),
+        (lambda: "meta[relay.Constant][99999999]", "within the limit"),
         (lambda: "1\n#[metadata]\n" + "[" * LENGTH, "nested too deep"),
     ],
 )

@@ -53,6 +53,7 @@ def awkward_programs():
     yield Tuple([Let(x, t, x), Let(twin, t, twin), x])
     yield Tuple([Function([x], x), Function([twin], twin), call("f", Function([x], t))])
     yield Let(x, call("f", x), x)
+    yield call("f", k=rt.FloatImm("bfloat16", -np.inf), t=rt.TensorType([rt.MetaRef("tir.Var", 1)]))
     yield Function([x], Tuple([Op("x"), x]))
     yield Tuple([chain, Let(twin, t, chain)])
     yield call("add", If(t, shared, t), call("abs", call("abs", shared)))
@@ -77,6 +78,13 @@ def test_awkward_programs_read_back(expr):
     assert_reads_back(expr)
     assert_reads_back(
         Module({"a": Function([], call("g", call("h"))), "b": Function([], expr), "c": Function([], expr)})
+    )
+
+
+def test_a_later_function_may_use_what_an_earlier_one_printed_in_place():
+    branch = If(rt.const(True), inner := call("f"), rt.const(1))
+    assert_reads_back(
+        Module({"a": Function([], call("g", branch)), "b": Function([], Tuple([branch, inner]))})
     )
 
 

@@ -156,6 +156,7 @@ def test_nan_is_a_float():
         (r'"say \"a\\b\"\n"', 'say "a\\b"\n'),
         (r'"\xC5\xBC"', "ż"),
         ('"*/ // #[metadata]"', "*/ // #[metadata]"),
+        ('[[1], "a"]', ((1,), "a")),
         ('{"rows"=2}', {"rows": 2}),
         ("{axis=0}", {"axis": 0}),
         ("'main'", rt.GlobalVar("main")),

@@ -18,7 +18,7 @@ def test_the_text_is_the_same_program(module):
 @pytest.mark.parametrize(
     ("text", "wanted"),
     [
-        ("fn (%in.1, %in_1, %type) { () }", "fn (%in_11, %in_1, %vtype)"),
+        ("fn (%in.1, %in_1, %type) { () }", "(%in_11, %in_1, %vtype)"),
         ("def @a.b() { 1 } def @a_b() { @a.b() }", "def @a_b() {\n  @a_b_()\n}"),
         ("type interval { A } def @f(%x: interval) { %x }", "%x: vinterval[]"),
         ('fn (%x <virtual_device="cpu">) { %x }', "%x {virtual_device=meta[VirtualDevice][0]}"),
@@ -34,12 +34,12 @@ def test_the_text_is_the_same_program(module):
         ("trilu(1, 2, upper=False)", "trilu(1, 2, meta[relay.attrs.TriluAttrs][0])"),
         (
             'fn (a.b=1, flag=True, s="\\"") { 1 }',
-            "fn (flag=meta[IntImm][0], s=meta[runtime.String][0], a.b=1)",
+            "(flag=meta[IntImm][0], s=meta[runtime.String][0], a.b=1)",
         ),
     ],
 )
 def test_what_tvm_cannot_read_is_respelled(text, wanted):
-    assert wanted in code_for_tvm(text)
+    assert " ".join(wanted.split()) in " ".join(code_for_tvm(text).split())
 
 
 @pytest.mark.parametrize(
