@@ -9,6 +9,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+CUT_SHORT = "the text is cut short"
 _EXCERPT_WIDTH = 100
 
 

@@ -18,9 +18,9 @@ from relaytext.ir.expr import (
     Tuple,
     TupleGetItem,
 )
-from relaytext.ir.graph import MetaRef, Opaque
 from relaytext.ir.module import Module, TypeData
 from relaytext.ir.node import Constant, Constructor, Expr, GlobalVar, Op, OpaqueExpr, Var
+from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.patterns import (
     Clause,
     Pattern,

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir.dtypes import DTYPE, dtype_of, normal_dtype, number_key
-from relaytext.ir.graph import MetaRef, Opaque
 from relaytext.ir.limits import check_extent
 from relaytext.ir.nested import Nested
 from relaytext.ir.node import Constant, Expr, GlobalVar, OpaqueExpr, as_device
+from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.ops import Field, operators, records
 from relaytext.ir.tensor import Tensor
 from relaytext.ir.types import OpaqueType

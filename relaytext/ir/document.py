@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from relaytext.errors import Location, Source
-from relaytext.ir.graph import Opaque
+from relaytext.ir.opaque import Opaque
 from relaytext.target import VirtualDevice
 
 
@@ -27,6 +27,13 @@ class Remarks(NamedTuple):
 
     before: list[str]
     after: list[str]
+
+
+class Declared(NamedTuple):
+    """The spelling of a device that was given by its name in ``#[device name = ...]``."""
+
+    name: str
+    device: VirtualDevice
 
 
 class Document(Source):

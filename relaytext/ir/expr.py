@@ -205,3 +205,8 @@ def dependencies(node: Expr) -> tuple[Expr, ...]:
     if isinstance(node, (Call, Function)) and node.attrs.exprs:
         return (*node.children(), *node.attrs.exprs)
     return node.children()
+
+
+def is_atom(node: Expr) -> bool:
+    """Whether a node is printed where it is used, and so has no line of its own."""
+    return not node.children() and not isinstance(node, Tuple)

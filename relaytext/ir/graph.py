@@ -1,16 +1,14 @@
-"""TVM's JSON node graph as it stands, and the values that stay in it for want of a class of ours."""
+"""TVM's JSON node graph as it stands, checked, with the links between its nodes worked out."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from hashlib import sha256
 from itertools import chain
 from typing import Any
 
 from relaytext.errors import RelayValueError, clip
-from relaytext.ir.limits import MAX_META_INDEX
 from relaytext.ir.ops import PLAIN_TYPES, records
 from relaytext.ir.order import post_order
 from relaytext.ir.tensor import Tensor
@@ -43,7 +41,7 @@ _NUMBERS = {
     "tir.IterVar": ("iter_type",),
     "tir.Reduce": ("value_index",),
 }
-_TYPE_KEY = re.compile(r"[-\w.:<>,]*")
+TYPE_KEY_PATTERN = re.compile(r"[-\w.:<>,]*")
 _MEMBERS = ({"attrs"}, {"keys", "data"}, {"repr_str", "repr_b64", "global_key"})
 _NOT_COMPARED = frozenset({"span", "_checked_type_"})
 
@@ -204,7 +202,7 @@ class NodeGraph:
 def _link_fields(node: dict[str, Any], index: int) -> list[str] | None:
     """The fields that name other nodes in all nodes of this one's shape, or None if its type is not known."""
     type_key, fields = node["type_key"], node.get("attrs", {})
-    if not _TYPE_KEY.fullmatch(type_key):
+    if not TYPE_KEY_PATTERN.fullmatch(type_key):
         raise GraphError(f'"{clip(type_key)}" cannot be a type key', index)
     if not any(node.keys() - {"type_key"} <= allowed for allowed in _MEMBERS):
         raise GraphError(f"a node cannot have the members {clip(', '.join(node))}", index)
@@ -214,56 +212,3 @@ def _link_fields(node: dict[str, Any], index: int) -> list[str] | None:
     if record is None or record.fields.keys() != fields.keys():  # another release's or a fork's record
         return None
     return [name for name in fields if record.fields[name].type not in PLAIN_TYPES]
-
-
-class Opaque:
-    """A node of TVM's that is kept as it is, such as a symbolic size. It compares by what it holds."""
-
-    __slots__ = ("graph", "index")
-
-    def __init__(self, graph: NodeGraph, index: int) -> None:
-        self.graph, self.index = graph, index
-
-    @property
-    def type_key(self) -> str:
-        key: str = self.graph.nodes[self.index]["type_key"]
-        return key
-
-    @property
-    def fingerprint(self) -> str:
-        return f"{self.type_key}<{self.graph.fingerprint(self.index)}>"
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Opaque) and self.fingerprint == other.fingerprint
-
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
-
-    def __repr__(self) -> str:
-        return f"<{self.type_key}>"
-
-
-@dataclass(frozen=True, slots=True)
-class MetaRef:
-    """``meta[type_key][index]`` in a text whose metadata was left out."""
-
-    type_key: str
-    index: int
-
-    def __post_init__(self) -> None:
-        if not (self.type_key and _TYPE_KEY.fullmatch(self.type_key)):
-            raise RelayValueError(f'"{clip(self.type_key)}" cannot be a type key')
-        if not 0 <= self.index <= MAX_META_INDEX:
-            raise RelayValueError(f"the index of a meta[...] must be within the limit of {MAX_META_INDEX:,}")
-
-    @classmethod
-    def parse(cls, text: str) -> MetaRef:
-        key, _, digits = text[5:-1].partition("][")
-        return cls(key, int(digits.lstrip("0")[:20] or "0"))
-
-    @property
-    def fingerprint(self) -> str:
-        return str(self)
-
-    def __str__(self) -> str:
-        return f"meta[{self.type_key}][{self.index}]"

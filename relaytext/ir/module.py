@@ -13,8 +13,8 @@ from relaytext.ir.attrs import NO_ATTRS, Attrs
 from relaytext.ir.document import Document, Span
 from relaytext.ir.expr import Function, PrimFunc
 from relaytext.ir.frozen import frozen, settle
-from relaytext.ir.graph import Opaque
 from relaytext.ir.node import Constructor, Expr, GlobalVar, Rows, flatten, unflatten
+from relaytext.ir.opaque import Opaque
 from relaytext.ir.types import GlobalTypeVar, TypeVar, type_parameters
 from relaytext.ir.variables import free_vars
 

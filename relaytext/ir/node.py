@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 from relaytext.errors import Location, RelayValueError, clip
 from relaytext.ir.document import Document, Span
 from relaytext.ir.frozen import frozen, settle
-from relaytext.ir.graph import MetaRef, Opaque
+from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.order import post_order
 from relaytext.ir.tensor import Tensor
 from relaytext.ir.types import GlobalTypeVar, Type

@@ -10,9 +10,9 @@ from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir.document import Span
 from relaytext.ir.dtypes import normal_dtype, number_key
 from relaytext.ir.frozen import frozen, settle
-from relaytext.ir.graph import MetaRef, Opaque
 from relaytext.ir.limits import check_extent
 from relaytext.ir.nested import Nested
+from relaytext.ir.opaque import MetaRef, Opaque
 
 _TYPE_VAR = re.compile("\0[^\0]*\0")
 

@@ -7,8 +7,8 @@ from typing import Any
 from relaytext import ir
 from relaytext.ir.attrs import Meta
 from relaytext.ir.tensor import FORMATS
-from relaytext.syntax.numbering import Numbering
-from relaytext.syntax.style import Style
+from relaytext.syntax.printing.numbering import Numbering
+from relaytext.syntax.printing.style import Style
 from relaytext.target import VirtualDevice
 
 #: The callees that are no more than a name.

@@ -6,9 +6,10 @@ from typing import Any
 
 from relaytext.errors import RelayTextError, RelayTypeError, Source
 from relaytext.ir.collector import collector_paused
-from relaytext.syntax.decode import Decoder
-from relaytext.syntax.encode import Encoder
-from relaytext.syntax.nodegraph import TVM_VERSION, located, read_graph, write_graph
+from relaytext.syntax.nodegraph.decode import Decoder
+from relaytext.syntax.nodegraph.encode import Encoder
+from relaytext.syntax.nodegraph.text import TVM_VERSION, located, read_graph
+from relaytext.syntax.nodegraph.writer import write_graph
 
 
 @collector_paused()

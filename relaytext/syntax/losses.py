@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from relaytext.ir import Module, PrimFunc
-from relaytext.syntax.lexer import KIND, lexer_for
-from relaytext.syntax.remarks import OMITTED
+from relaytext.syntax.reading.remarks import OMITTED
+from relaytext.syntax.tokens.lexer import KIND, lexer_for
 from relaytext.syntax.writer import Printed, StyleName
 
 

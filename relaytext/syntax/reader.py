@@ -16,12 +16,12 @@ from relaytext.ir.collector import collector_paused
 from relaytext.ir.document import Document
 from relaytext.ir.frozen import settle
 from relaytext.ir.limits import MAX_CODE, MAX_LINE_TOKENS
-from relaytext.syntax.items import FileBuilder
-from relaytext.syntax.lexer import KIND, Fault, lexer_for, name_length
-from relaytext.syntax.literals import read_word
-from relaytext.syntax.metadata import Table
-from relaytext.syntax.nodegraph import located, read_graph
-from relaytext.syntax.remarks import OMITTED, RemarkCollector
+from relaytext.syntax.nodegraph.text import located, read_graph
+from relaytext.syntax.reading.items import FileBuilder
+from relaytext.syntax.reading.metadata import Table
+from relaytext.syntax.reading.remarks import OMITTED, RemarkCollector
+from relaytext.syntax.tokens.lexer import KIND, Fault, lexer_for, name_length
+from relaytext.syntax.tokens.literals import read_word
 
 MetaTable = Mapping[str, Sequence[Any]]
 

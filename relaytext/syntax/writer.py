@@ -9,12 +9,12 @@ from relaytext.errors import RelayTypeError, RelayValueError, near_miss
 from relaytext.ir import Expr, Function, MetaRef, Module, PrimFunc
 from relaytext.ir.collector import collector_paused
 from relaytext.ir.document import Document
-from relaytext.syntax.layout import Layout, indented
-from relaytext.syntax.literals import word
-from relaytext.syntax.naming import Names, Precautions
-from relaytext.syntax.numbering import Numbering, Reserved
-from relaytext.syntax.remarks import with_remarks
-from relaytext.syntax.style import Style
+from relaytext.syntax.printing.layout import Layout, indented
+from relaytext.syntax.printing.naming import Names, Precautions
+from relaytext.syntax.printing.numbering import Numbering, Reserved
+from relaytext.syntax.printing.remarks import with_remarks
+from relaytext.syntax.printing.style import Style
+from relaytext.syntax.tokens.literals import word
 
 StyleName = Literal["canonical", "tvm"] | None
 STYLES = ("canonical", "tvm")
@@ -68,11 +68,11 @@ def _style_class(style: StyleName) -> type[Style]:
     if style is None:
         return Style
     if style == "canonical":
-        from relaytext.syntax.canonical import CanonicalStyle
+        from relaytext.syntax.printing.canonical import CanonicalStyle
 
         return CanonicalStyle
     if style == "tvm":
-        from relaytext.syntax.tvm_style import TvmStyle
+        from relaytext.syntax.printing.tvm_style import TvmStyle
 
         return TvmStyle
     offer = near_miss(str(style), STYLES) or '; the styles are None, "canonical" and "tvm"'

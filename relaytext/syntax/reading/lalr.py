@@ -7,8 +7,8 @@ from operator import itemgetter
 from typing import Any
 
 from relaytext.errors import RelayTypeError, RelayValueError
-from relaytext.syntax.lexer import KIND, KINDS, Fault
-from relaytext.syntax.table import END, load_table
+from relaytext.syntax.tokens.lexer import KIND, KINDS, Fault
+from relaytext.syntax.tokens.table import END, load_table
 
 # A state is a list with a place for each symbol. That of a token holds the state to shift to, a reduction,
 # or None. That of a rule holds a list which gives the next state for each token that may follow.

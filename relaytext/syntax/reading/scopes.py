@@ -10,7 +10,7 @@ from relaytext.ir import Expr, Var
 from relaytext.ir.frozen import settle
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
-from relaytext.syntax.lexer import Fault
+from relaytext.syntax.tokens.lexer import Fault
 
 #: The names that some binders hid, to be restored when their scope ends.
 Hidden = list[tuple[str, Var | None]]

@@ -7,9 +7,10 @@ from collections.abc import Callable, Hashable
 
 from relaytext.ir import MetaRef, Opaque
 from relaytext.ir.graph import GraphError, NodeGraph
-from relaytext.syntax.encode import Encoder
-from relaytext.syntax.metadata import entries_of
-from relaytext.syntax.nodegraph import NULL, TVM_VERSION, GraphWriter, in_tvm_layout, write_graph
+from relaytext.syntax.nodegraph.encode import Encoder
+from relaytext.syntax.nodegraph.entries import entries_of
+from relaytext.syntax.nodegraph.text import TVM_VERSION, in_tvm_layout
+from relaytext.syntax.nodegraph.writer import NULL, GraphWriter, write_graph
 
 #: A node to copy as it stands, or a function that adds one to a graph.
 Entry = Opaque | Callable[[Encoder], int]

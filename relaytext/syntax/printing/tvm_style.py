@@ -13,10 +13,11 @@ from relaytext.ir.attrs import TYPE_KEY, Meta, Verbatim
 from relaytext.ir.document import Document
 from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.ops import PLAIN_TYPES, operators
-from relaytext.syntax.encode import field_values, record_of, type_key
-from relaytext.syntax.literals import quote
-from relaytext.syntax.numbering import Numbering
-from relaytext.syntax.style import Style
+from relaytext.syntax.nodegraph.encode_values import type_key
+from relaytext.syntax.nodegraph.records import field_values, record_of
+from relaytext.syntax.printing.numbering import Numbering
+from relaytext.syntax.printing.style import Style
+from relaytext.syntax.tokens.literals import quote
 from relaytext.target import VirtualDevice
 
 _KEYWORDS = "def|type|extern|fn|let|if|else|match|free_var|ref|ref_read|ref_write"

@@ -11,14 +11,16 @@ from typing import Any, cast
 from relaytext import ir
 from relaytext.ir import Attrs, Expr, MetaRef, Module, Opaque, Type
 from relaytext.ir.attrs import RECORD, Meta, Verbatim, short_devices
-from relaytext.ir.document import Document
+from relaytext.ir.document import Declared, Document
 from relaytext.ir.dtypes import DTYPE, dtype_of
 from relaytext.ir.ops import operators
-from relaytext.syntax.constructors import is_capitalised, is_signature
-from relaytext.syntax.devices import Declared, TooDeep, spell_out
-from relaytext.syntax.encode import type_key
-from relaytext.syntax.lexer import terminal
-from relaytext.syntax.literals import (
+from relaytext.syntax.nodegraph.encode_values import type_key
+from relaytext.syntax.nodegraph.entries import CONSTANT, DEVICE
+from relaytext.syntax.printing.devices import TooDeep, spell_out
+from relaytext.syntax.printing.numbering import Numbering
+from relaytext.syntax.tokens.constructors import is_capitalised, is_signature
+from relaytext.syntax.tokens.lexer import terminal
+from relaytext.syntax.tokens.literals import (
     LITERAL_DTYPES,
     is_word,
     misspelt_dtype,
@@ -26,10 +28,8 @@ from relaytext.syntax.literals import (
     quote,
     ticked,
     with_sigil,
-    word,
-)  # fmt: skip
-from relaytext.syntax.metadata import CONSTANT, DEVICE
-from relaytext.syntax.numbering import Numbering
+    word,  # fmt: skip
+)
 from relaytext.target import VirtualDevice
 
 _PLAIN_KEY = re.compile(r"[A-Za-z_][\w.]*", re.ASCII)

@@ -6,7 +6,7 @@ import re
 import typing
 from typing import Any, cast
 
-from relaytext.errors import clip
+from relaytext.errors import CUT_SHORT, clip
 from relaytext.ir import (
     Attrs,
     Constructor,
@@ -26,14 +26,13 @@ from relaytext.ir.attrs import NO_ATTRS, Meta
 from relaytext.ir.document import Document
 from relaytext.ir.frozen import settle
 from relaytext.ir.traversal import walk
-from relaytext.syntax.expressions import ExpressionBuilder
-from relaytext.syntax.lexer import Fault
-from relaytext.syntax.literals import read_word, without_sigil
-from relaytext.syntax.messages import CUT_SHORT
-from relaytext.syntax.metadata import Table, is_record
-from relaytext.syntax.remarks import RemarkCollector
-from relaytext.syntax.statements import Signature
-from relaytext.syntax.values import Attr
+from relaytext.syntax.reading.expressions import ExpressionBuilder
+from relaytext.syntax.reading.metadata import Table, is_record
+from relaytext.syntax.reading.remarks import RemarkCollector
+from relaytext.syntax.reading.statements import Signature
+from relaytext.syntax.reading.values import Attr
+from relaytext.syntax.tokens.lexer import Fault
+from relaytext.syntax.tokens.literals import read_word, without_sigil
 
 _VERSIONS = ("0.0.2", "0.0.3", "0.0.4", "0.0.5")
 

@@ -26,16 +26,23 @@ from relaytext.ir import (
     TypeVar,
 )  # fmt: skip
 from relaytext.ir.attrs import Meta
-from relaytext.ir.document import Document
+from relaytext.ir.document import Declared, Document
 from relaytext.ir.dtypes import DTYPE, normal_dtype
 from relaytext.ir.frozen import settle
 from relaytext.ir.ops import operators
 from relaytext.ir.types import AnyDim, Dim
-from relaytext.syntax.building import Builder
-from relaytext.syntax.devices import Declared, DeviceBuilder
-from relaytext.syntax.lexer import Fault, terminal
-from relaytext.syntax.literals import misspelt_dtype, quote, read_number, read_word, unquote, without_sigil
-from relaytext.syntax.metadata import Table
+from relaytext.syntax.reading.building import Builder
+from relaytext.syntax.reading.devices import DeviceBuilder
+from relaytext.syntax.reading.metadata import Table
+from relaytext.syntax.tokens.lexer import Fault, terminal
+from relaytext.syntax.tokens.literals import (
+    misspelt_dtype,
+    quote,
+    read_number,
+    read_word,
+    unquote,
+    without_sigil,
+)
 from relaytext.target import VirtualDevice
 
 #: One attribute and the number of its token, or a run of them that was one token.

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from relaytext.errors import clip
 from relaytext.ir import Expr, Var
 from relaytext.ir.order import post_order
-from relaytext.syntax.lexer import Fault
+from relaytext.syntax.tokens.lexer import Fault
 
 
 def _normal(token: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.ir.attrs import Meta, essential, fields_of, value_key
-from relaytext.syntax.style import Style
+from relaytext.syntax.printing.style import Style
 from relaytext.target import VirtualDevice
 from relaytext.target.device import DEVICE_NAMES
 

@@ -18,12 +18,13 @@ from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Constant, Constructor, Expr, Function, Let, Op, Var
 from relaytext.ir.attrs import NO_ATTRS
 from relaytext.ir.document import Document, Remarks
+from relaytext.ir.expr import is_atom
 from relaytext.ir.limits import MAX_BLOCKS
 from relaytext.ir.node import children_of
-from relaytext.syntax.literals import REBOUND
-from relaytext.syntax.naming import Names, Precautions
-from relaytext.syntax.remarks import is_atom, with_remarks
-from relaytext.syntax.style import Style
+from relaytext.syntax.printing.naming import Names, Precautions
+from relaytext.syntax.printing.remarks import with_remarks
+from relaytext.syntax.printing.style import Style
+from relaytext.syntax.tokens.literals import REBOUND
 
 #: Yields the nodes that must be built before it can go on, and returns a text.
 Steps = Generator[Expr, None, str]

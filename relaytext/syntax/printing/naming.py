@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from relaytext.ir import Expr, Var, walk
-from relaytext.syntax.literals import quote, with_sigil
-from relaytext.syntax.style import Style
+from relaytext.syntax.printing.style import Style
+from relaytext.syntax.tokens.literals import quote, with_sigil
 
 
 @dataclass

@@ -8,15 +8,16 @@ from relaytext.errors import clip
 from relaytext.ir import Attrs, Expr, Function, If, Let, Match, TupleGetItem, Type, TypeVar, Var
 from relaytext.ir.attrs import NO_ATTRS
 from relaytext.ir.document import Document
+from relaytext.ir.expr import is_atom
 from relaytext.ir.frozen import settle
 from relaytext.ir.limits import MAX_BLOCKS
-from relaytext.syntax.lexer import Fault
-from relaytext.syntax.literals import REBOUND, without_sigil
-from relaytext.syntax.metadata import Table
-from relaytext.syntax.remarks import RemarkCollector, is_atom
-from relaytext.syntax.scopes import Hidden, Scopes, key_of
-from relaytext.syntax.temps import Temps
-from relaytext.syntax.values import Attr, ValueBuilder
+from relaytext.syntax.reading.metadata import Table
+from relaytext.syntax.reading.remarks import RemarkCollector
+from relaytext.syntax.reading.scopes import Hidden, Scopes, key_of
+from relaytext.syntax.reading.temps import Temps
+from relaytext.syntax.reading.values import Attr, ValueBuilder
+from relaytext.syntax.tokens.lexer import Fault
+from relaytext.syntax.tokens.literals import REBOUND, without_sigil
 from relaytext.target import VirtualDevice
 from relaytext.target.device import UNCONSTRAINED
 

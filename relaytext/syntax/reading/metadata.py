@@ -11,25 +11,14 @@ from relaytext.ir.attrs import Meta
 from relaytext.ir.document import Document
 from relaytext.ir.graph import GraphError, NodeGraph
 from relaytext.ir.node import as_device
-from relaytext.syntax.decode import Decoder, call_attrs
+from relaytext.syntax.nodegraph.decode import Decoder, call_attrs
+from relaytext.syntax.nodegraph.entries import CONSTANT, DEVICE, entries_of
 from relaytext.target import VirtualDevice
-
-CONSTANT, DEVICE = "relay.Constant", "VirtualDevice"
 
 
 def is_record(token: str) -> bool:
     """Whether a reference is to the attributes of a call."""
     return token.startswith("meta[") and "Attrs][" in token
-
-
-def entries_of(graph: NodeGraph) -> dict[str, list[int]]:
-    """The nodes in each of a table's lists. A null one is an entry that is absent."""
-    root = graph.nodes[graph.root]
-    lists = [graph.nodes[index] for index in root.get("data", ())]
-    is_table = root["type_key"] in ("Map", "StrMap") and len(root.get("keys", ())) == len(lists)
-    if not is_table or any(node["type_key"] != "Array" for node in lists):
-        raise GraphError("the metadata must be a map from type keys to arrays", graph.root)
-    return {key: node.get("data", []) for key, node in zip(root.get("keys", ()), lists, strict=True)}
 
 
 class Table:

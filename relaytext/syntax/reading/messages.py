@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import re
 
-from relaytext.errors import clip
-from relaytext.syntax.lalr import Unexpected
-from relaytext.syntax.lexer import LITERALS, Fault
-from relaytext.syntax.table import END
-
-CUT_SHORT = "the text is cut short"
+from relaytext.errors import CUT_SHORT, clip
+from relaytext.syntax.reading.lalr import Unexpected
+from relaytext.syntax.tokens.lexer import LITERALS, Fault
+from relaytext.syntax.tokens.table import END
 
 # Each phrase stands for the terminals that come with the first few.
 _OPERATORS = {"PLUS", "MINUS", "STAR", "SLASH", "LT", "LE", "GT", "GE", "EQ", "NE", "FIELD", "LPAR"}

@@ -5,10 +5,11 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any, TypeVar
 
+from relaytext.errors import CUT_SHORT
 from relaytext.ir.limits import MAX_COARSE_TOKEN
-from relaytext.syntax import lalr
-from relaytext.syntax.lexer import Fault, lexer_for
-from relaytext.syntax.messages import CUT_SHORT, explain
+from relaytext.syntax.reading import lalr
+from relaytext.syntax.reading.messages import explain
+from relaytext.syntax.tokens.lexer import Fault, lexer_for
 
 T = TypeVar("T")
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Set
 from functools import cache
 from itertools import islice
 
-from relaytext.syntax.table import END, load_table
+from relaytext.syntax.tokens.table import END, load_table
 
 UNKNOWN = "$UNKNOWN"
 #: Every kind of token. A kind is handled as its position here.

@@ -32,14 +32,14 @@ from relaytext.ir import (
 from relaytext.ir.attrs import NO_ATTRS, short_devices
 from relaytext.ir.document import Document, Remarks
 from relaytext.ir.ops import operators
-from relaytext.syntax.constructors import is_capitalised, is_signature
-from relaytext.syntax.lexer import Fault, lexer_for
-from relaytext.syntax.literals import read_scalar, read_word, without_sigil
-from relaytext.syntax.metadata import Table, is_record
-from relaytext.syntax.remarks import RemarkCollector
-from relaytext.syntax.scopes import Hidden
-from relaytext.syntax.statements import StatementBuilder
-from relaytext.syntax.values import Attr
+from relaytext.syntax.reading.metadata import Table, is_record
+from relaytext.syntax.reading.remarks import RemarkCollector
+from relaytext.syntax.reading.scopes import Hidden
+from relaytext.syntax.reading.statements import StatementBuilder
+from relaytext.syntax.reading.values import Attr
+from relaytext.syntax.tokens.constructors import is_capitalised, is_signature
+from relaytext.syntax.tokens.lexer import Fault, lexer_for
+from relaytext.syntax.tokens.literals import read_scalar, read_word, without_sigil
 
 _BINARY = {
     **{"*": "multiply", "/": "divide", "+": "add", "-": "subtract", "==": "equal", "!=": "not_equal"},

@@ -6,8 +6,9 @@ import re
 from bisect import bisect_left
 from typing import NamedTuple
 
-from relaytext.ir import Expr, Let, Tuple
+from relaytext.ir import Expr, Let
 from relaytext.ir.document import Document, Remarks
+from relaytext.ir.expr import is_atom
 
 OMITTED = re.compile(r"/\*\s+For\sdebugging\spurposes\sthe\smetadata|//\smeta\sdata\somitted")
 
@@ -20,11 +21,6 @@ class _Range(NamedTuple):
     remarks: Remarks
     is_block: bool = False
     arms: list[tuple[int, Remarks]] = []  # noqa: RUF012
-
-
-def is_atom(node: Expr) -> bool:
-    """Whether a node is printed where it is used, and so has no line of its own."""
-    return not node.children() and not isinstance(node, Tuple)
 
 
 class RemarkCollector:
@@ -121,14 +117,3 @@ class RemarkCollector:
 
 def _trail(remarks: Remarks, comment: str, beside: bool = True) -> None:
     remarks.after.append((" " if beside else "\n") + comment)
-
-
-def with_remarks(line: str, groups: list[Remarks]) -> str:
-    """A statement with its comments above and beside it."""
-    line_is_open = True
-    for group in groups:
-        for comment in group.after:
-            # Nothing can follow a comment that runs to the end of its line.
-            line += comment if line_is_open else "\n" + comment[1:]
-            line_is_open = comment[1:].startswith("/*")
-    return "\n".join([*(comment for group in groups for comment in group.before), line])

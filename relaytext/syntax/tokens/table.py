@@ -1,6 +1,6 @@
 """The LALR table that Lark compiles from the grammar.
 
-Compiling takes far longer than reading a model, so the result is stored beside the grammar, as JSON. If the
+Compiling takes far longer than reading a model, so the result is stored beside this file, as JSON. If the
 grammar has changed since, it is compiled afresh. Run this module to store it again.
 """
 
@@ -12,8 +12,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-GRAMMAR = Path(__file__).with_name("relay.lark")
-STORED = Path(__file__).with_name("relay.table.json")
+GRAMMAR = Path(__file__).parent.with_name("relay.lark")
+STORED = Path(__file__).with_name("table.json")
 STARTS = ("file", "type", "tensor", "attrs", "device")
 END = "$END"
 

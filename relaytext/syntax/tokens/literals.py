@@ -11,7 +11,7 @@ from relaytext.errors import RelayValueError, clip, near_miss
 from relaytext.ir.dtypes import COMMON, DTYPE, FloatImm, IntImm, dtype_of, layout
 from relaytext.ir.limits import MAX_DIGITS
 from relaytext.ir.tensor import FORMATS, Tensor
-from relaytext.syntax.lexer import LITERALS, terminal
+from relaytext.syntax.tokens.lexer import LITERALS, terminal
 
 #: What TVM puts after a variable that it binds for the second time.
 REBOUND = "-malformed-ir"

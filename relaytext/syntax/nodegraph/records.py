@@ -1,0 +1,53 @@
+"""Fits a call's attributes into one of TVM's records."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from relaytext import ir
+from relaytext.errors import RelayValueError, clip
+from relaytext.ir import Attrs, Opaque
+from relaytext.ir.attrs import TYPE_KEY, Meta, converted
+from relaytext.ir.ops import PLAIN_TYPES, Field, Record, operators, records
+from relaytext.target import VirtualDevice
+
+
+def record_of(attrs: Attrs, op_name: str | None) -> Record | None:
+    """The class of a call's attributes, if it is one of TVM's."""
+    named = attrs.get(TYPE_KEY, attrs.record.type_key if attrs.record else None)
+    if isinstance(named, str):
+        return records().get(named)
+    operator = operators().get(op_name or "")
+    record = operator.record_for(attrs) if operator else None
+    # With no attributes written, a record that needs some was null.
+    return None if record and not attrs and any(f.required for f in record.fields.values()) else record
+
+
+def field_values(attrs: Attrs, record: Record) -> dict[str, Any]:
+    """A value for every field of a record."""
+    name = record.type_key.rpartition(".")[2]
+    for key in attrs:
+        if key != TYPE_KEY and key not in record.fields:
+            raise RelayValueError(f"TVM's {name} has no attribute {clip(str(key))}")
+    values = {}
+    for key, field in record.fields.items():
+        if key not in attrs and field.required and field.type in (*PLAIN_TYPES, "String", "device"):
+            raise RelayValueError(f"TVM's {name} needs the attribute {key}")
+        values[key] = converted(attrs.written.get(key, field.default), field)
+        _check_suits(key, values[key], field)
+    return values
+
+
+def _check_suits(key: str, value: Any, field: Field) -> None:
+    value = value.value if isinstance(value, Meta) else value
+    kinds: dict[str, Any] = {"int": int, "bool": bool, "float": float, "str": str, "dtype": str}
+    nullable: dict[str, Any] = {"String": str, "list": (tuple, list), "device": VirtualDevice}
+    if field.type in kinds:
+        suits = isinstance(value, kinds[field.type]) and not (
+            field.type == "int" and not -(2**31) <= value < 2**31
+        )
+    else:
+        suits = value is None or isinstance(value, nullable.get(field.type, object))
+    if not suits and not isinstance(value, (Opaque, ir.MetaRef)):
+        wanted = "int32" if field.type == "int" else field.type.lower()
+        raise RelayValueError(f"TVM's attribute {key} must be of type {wanted}, not {clip(repr(value))}")

@@ -1,0 +1,1 @@
+"""The one layout of a program, and the styles that spell its parts."""

@@ -1,0 +1,1 @@
+"""The grammar's table and tokens, and what reading and printing must agree on."""
