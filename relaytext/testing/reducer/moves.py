@@ -1,0 +1,247 @@
+"""The ways to make a program smaller. Each lists its sites, and can be made at any number of them at once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from relaytext import ir
+from relaytext.ir import Call, Expr, Function, Module
+from relaytext.ir.expr import dependencies
+from relaytext.ir.order import post_order
+from relaytext.testing.reducer.cutting import can_be_cut, cut, flatten, results_of, returning, spine
+from relaytext.testing.reducer.known_types import alike
+from relaytext.testing.reducer.survey import Redirects, Survey, operands
+
+
+class Sites(NamedTuple):
+    places: Sequence[Any]
+    apply: Callable[[Sequence[Any]], Module]
+
+
+Move = Callable[[Survey], Sites]
+
+
+def _each(survey: Survey, edits: Iterable[Redirects]) -> Sites:
+    return Sites(
+        list(edits), lambda chosen: survey.edited({k: v for edit in chosen for k, v in edit.items()})
+    )
+
+
+def _grouped(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, set[Any]]:
+    groups = defaultdict(set)
+    for owner, member in pairs:
+        groups[owner].add(member)
+    return groups
+
+
+def _without(items: Sequence[Any], indexes: set[int]) -> list[Any]:
+    return [item for index, item in enumerate(items) if index not in indexes]
+
+
+def drop_functions(survey: Survey) -> Sites:
+    """``@main`` stays, or else the last function: a tool that finds none fails, but for another reason."""
+    functions = survey.module.functions
+
+    def apply(names: Sequence[str]) -> Module:
+        roots = functions.keys() - names or list(functions)[:1]
+        kept = set(post_order(roots, lambda name: list(survey.calls.get(name, ()))))
+        return survey.module.replace(functions={name: f for name, f in functions.items() if name in kept})
+
+    return Sites([name for name in functions if name != "main"], apply)
+
+
+def drop_data_types(survey: Survey) -> Sites:
+    module, types = survey.module, survey.module.type_definitions
+    owners = {c.name_hint: name for name, data in types.items() for c in data.constructors}
+
+    def named_by(part: Any) -> Sequence[Any]:
+        if isinstance(part, str):
+            return [t for c in types[part].constructors for t in c.inputs] if part in types else ()
+        if isinstance(part, ir.GlobalTypeVar):
+            return [part.name_hint]
+        if isinstance(part, ir.Type):
+            return [*part.parts(), *([part.func] if isinstance(part, ir.TypeCall) else [])]
+        if isinstance(part, (ir.Constructor, ir.Op)):
+            return [owners[repr(part)]] if repr(part) in owners else ()
+        stated = [getattr(part, key, None) for key in ("checked_type", "type_annotation", "ret_type")]
+        return [*filter(None, stated), *getattr(part, "type_args", ()), *dependencies(part)]
+
+    def apply(names: Sequence[str]) -> Module:
+        kept = set(post_order([*(types.keys() - names), *module.functions.values()], named_by))
+        return module.replace(type_definitions={name: data for name, data in types.items() if name in kept})
+
+    return Sites(list(types), apply)
+
+
+def cut_nodes(survey: Survey) -> Sites:
+    return Sites(list(filter(can_be_cut, survey.order)), partial(cut, survey))
+
+
+def flatten_entries(survey: Survey) -> Sites:
+    return Sites(survey.entries, partial(flatten, survey))
+
+
+def inline_lets(survey: Survey) -> Sites:
+    return _each(survey, ({let: let.body, let.var: let.value} for let in survey.plain_lets))
+
+
+def _callers(survey: Survey) -> dict[Function, list[Call]]:
+    """The calls of each function that is used in no other way."""
+    uses: defaultdict[Expr | None, list[tuple[Expr, Expr]]] = defaultdict(list)
+    for node in survey.order:
+        if isinstance(node, (Function, ir.GlobalVar)):
+            function = node if isinstance(node, Function) else survey.module.functions.get(node.name_hint)
+            uses[function] += [(node, user) for user in survey.users[node]]
+    found = {}
+    for used, pairs in uses.items():
+        if isinstance(used, Function) and pairs:
+            calls = [user for node, user in pairs if isinstance(user, Call) and node not in user.args]
+            if len(calls) == len(pairs) and all(len(call.args) == len(used.params) for call in calls):
+                found[used] = calls
+    return found
+
+
+def inline_calls(survey: Survey) -> Sites:
+    """A function that is called in one place only, and not from within itself, gives way to its body."""
+    functions = survey.module.functions
+    order = post_order(functions, lambda name: sorted(survey.calls[name] & functions.keys()))
+    rank = {name: index for index, name in enumerate(order)}
+    # Callees come first, except where a call closes a cycle.
+    fixed = {callee for name in order for callee in survey.calls[name] if rank.get(callee, -1) >= rank[name]}
+    fixed.add("main")
+    calls = {
+        call: function
+        for function, (call, *others) in _callers(survey).items()
+        if not others and not function.type_params and _global_name(call) not in fixed
+    }
+
+    def apply(chosen: Sequence[Call]) -> Module:
+        redirects: Redirects = {}
+        for call in chosen:
+            redirects[call] = calls[call].body
+            redirects.update(zip(calls[call].params, call.args, strict=True))
+        moved = set(map(_global_name, chosen))
+        return survey.edited(redirects, [name for name in functions if name not in moved])
+
+    return Sites(list(calls), apply)
+
+
+def _global_name(call: Call) -> str | None:
+    return call.op.name_hint if isinstance(call.op, ir.GlobalVar) else None
+
+
+def drop_parameters(survey: Survey) -> Sites:
+    callers: dict[Function, list[Call]] = {entry: [] for entry in survey.entries}
+    callers |= _callers(survey)
+
+    def apply(chosen: Sequence[tuple[Function, int]]) -> Module:
+        redirects: Redirects = {}
+        for function, indexes in _grouped(chosen).items():
+            redirects[function] = function.replace(
+                params=_without(function.params, indexes), checked_type=None
+            )
+            for call in callers[function]:
+                callee = call.op.replace(checked_type=None) if isinstance(call.op, ir.GlobalVar) else call.op
+                redirects[call] = call.replace(op=callee, args=_without(call.args, indexes))
+        return survey.edited(redirects)
+
+    return Sites([(f, i) for f in callers for i, p in enumerate(f.params) if not survey.users[p]], apply)
+
+
+def drop_results(survey: Survey) -> Sites:
+    spines = {entry: spine(entry) for entry in survey.entries}
+
+    def apply(chosen: Sequence[tuple[Function, int]]) -> Module:
+        redirects: Redirects = {}
+        for entry, indexes in _grouped(chosen).items():
+            lets, tail = spines[entry]
+            redirects[entry] = returning(survey, entry, lets, _without(results_of(tail), indexes), True)
+        return survey.edited(redirects)
+
+    tuples = {entry: tail for entry, (_, tail) in spines.items() if isinstance(tail, ir.Tuple)}
+    return Sites([(entry, i) for entry, tail in tuples.items() for i in range(len(tail.fields))], apply)
+
+
+def drop_clauses(survey: Survey) -> Sites:
+    def apply(chosen: Sequence[tuple[ir.Match, int]]) -> Module:
+        redirects: Redirects = {}
+        for match, indexes in _grouped(chosen).items():
+            clauses = _without(match.clauses, indexes) or match.clauses[:1]
+            redirects[match] = match.replace(clauses=clauses, complete=False)
+        return survey.edited(redirects)
+
+    matches = [node for node in survey.order if isinstance(node, ir.Match) and len(node.clauses) > 1]
+    return Sites([(match, i) for match in matches for i in range(len(match.clauses))], apply)
+
+
+def drop_attributes(survey: Survey) -> Sites:
+    """Those of functions and of the module. An operator's attributes decide its type, so they stay."""
+    module = survey.module
+
+    def apply(chosen: Sequence[tuple[Module | Function, Any]]) -> Module:
+        changed = {
+            owner: owner.replace(
+                attrs=ir.Attrs({k: v for k, v in owner.attrs.written.items() if k not in keys})
+            )
+            for owner, keys in _grouped(chosen).items()
+        }
+        attrs = changed.pop(module, module).attrs
+        return survey.edited(changed).replace(attrs=attrs)
+
+    owners: list[Module | Function] = [module, *[node for node in survey.order if isinstance(node, Function)]]
+    return Sites([(owner, key) for owner in owners for key in owner.attrs], apply)
+
+
+def _bypass(options_of: Callable[[Survey, Expr], Sequence[Redirects]], which: int, survey: Survey) -> Sites:
+    """Replace nodes by the first (0) or the last (-1) of the things that could stand for them."""
+    options = (options_of(survey, node) for node in survey.order)
+    return _each(survey, (found[which] for found in options if len(found) > -which))
+
+
+def _of_same_type(survey: Survey, node: Expr) -> list[Redirects]:
+    if isinstance(node, ir.Match):
+        return list(filter(None, (_clause_alone(survey, node, clause) for clause in node.clauses)))
+    found = alike(node)
+    if not found and isinstance(node, Call) and node in survey.types:
+        found = [arg for arg in node.args if survey.types.get(arg) == survey.types[node]]
+    return [{node: other} for other in found]
+
+
+def _clause_alone(survey: Survey, match: ir.Match, clause: ir.Clause) -> Redirects | None:
+    used = [var for var in clause.variables if survey.users[var]]
+    stand_ins: Redirects = {var: stand_in for var in used if (stand_in := survey.stand_in(var))}
+    return {match: clause.rhs, **stand_ins} if len(stand_ins) == len(used) else None
+
+
+def _of_unknown_type(survey: Survey, node: Expr) -> list[Redirects]:
+    if node in survey.types or not can_be_cut(node) or isinstance(node, (ir.If, ir.Match)):
+        return []
+    whole = node.tuple_value if isinstance(node, ir.TupleGetItem) else node
+    if whole is not node and not isinstance(whole, Call):
+        return [{node: whole}]
+    if any(isinstance(user, ir.TupleGetItem) for user in survey.users[node]):
+        return []  # it goes with the last of its projections
+    parts = whole.args if isinstance(whole, Call) else operands(whole)
+    return [{node: part} for part in [*parts[:1], *filter(can_be_cut, parts[1:])]]
+
+
+#: These keep a program well typed.
+SAFE_MOVES: list[Move] = [
+    drop_functions,
+    inline_lets,
+    cut_nodes,
+    drop_results,
+    drop_parameters,
+    inline_calls,
+    partial(_bypass, _of_same_type, 0),
+    partial(_bypass, _of_same_type, -1),
+    flatten_entries,
+    drop_clauses,
+    drop_attributes,
+    drop_data_types,
+]
+#: These replace a node whose type is not known by one of its operands, which may have another.
+GUESSES: list[Move] = [partial(_bypass, _of_unknown_type, 0), partial(_bypass, _of_unknown_type, -1)]
