@@ -124,11 +124,14 @@ class _File:
 
     def reads_back(self) -> bool:
         """False if this try was ambiguous. The precautions then say what the next must avoid."""
-        layout = self._layout
-        self._precautions.eager_blocks |= layout.needs_eager_blocks
-        self._precautions.functions_apart |= layout.needs_functions_apart
-        misleads = layout.needs_eager_blocks or layout.needs_functions_apart or self.style.table.clashed
-        return not (self.names.take_precautions() or misleads)
+        layout, precautions = self._layout, self._precautions
+        if (
+            layout.needs_functions_apart
+        ):  # that changes which names are ambiguous, so leave them to the next try
+            precautions.functions_apart = True
+            return False
+        precautions.eager_blocks |= layout.needs_eager_blocks
+        return not (self.names.take_precautions() or layout.needs_eager_blocks or self.style.table.clashed)
 
     def _header(self, is_empty: bool) -> str:
         if self._source and self.style.as_read and not is_empty:

@@ -88,6 +88,13 @@ def test_a_later_function_may_use_what_an_earlier_one_printed_in_place():
     )
 
 
+def test_a_free_variable_of_one_function_does_not_rename_anothers_parameter():
+    free, param = Var("x"), Var("x")
+    module = Module({"a": Function([], free), "b": Function([param], param)})
+    assert "def @b(%x)" in rt.print(module)
+    assert_reads_back(module.with_function("c", Function([], call("f", free))))
+
+
 def test_a_span_keeps_any_name():
     for name in ("a:1:2 */ b", "two\nlines", "`q`", " lead", "/* ty=int8 */"):
         assert rt.parse_expr(rt.print(Tuple([], span=rt.Span(name, 3, 3, 4, 4)))).span == rt.Span(

@@ -77,7 +77,7 @@ class Layout:
 
         It would also be mistaken for an earlier function's, where each function numbers its own.
         """
-        if not self._style.shares_across_functions and self._uses is not None and not self._eager:
+        if not self._style.as_read and self._uses is not None and not self._eager:
             defined = set()
             for definition, use in _TEMP.findall(text):
                 defined.add(definition)
@@ -87,7 +87,8 @@ class Layout:
 
     def _start(self, root: Expr) -> None:
         self._root, self._uses = root, None
-        self._names.start_function(root)
+        for var in self._names.start_function(root):
+            self._ready.pop(var, "")
         self._built.clear()
         if not self._style.shares_across_functions:
             self._ready.clear()
@@ -288,6 +289,8 @@ class Layout:
             style.check_rebound(var)
             names.delicate.add(names.given[var])
             names.taken.add(names.given[var])
+            if free:
+                names.note_free(var)
             name = names.spelled(names.given[var])
             text = name + REBOUND
         else:

@@ -41,23 +41,34 @@ class Names:
         self.ever: set[str] = set()
         self._twice: set[str] = set()
         self._free: set[str] = set()
+        self._free_variables: set[Expr] = set()
         self._function: Expr | None = None
         self._wanted: set[str] | None = None
         self._counters: dict[str, int] = {}
         self._in_function: list[str] = []
         self._ambiguous: set[str] = set()
 
-    def start_function(self, function: Expr) -> None:
+    def start_function(self, function: Expr) -> list[Var]:
+        """Returns the earlier functions' free variables that must be declared again for this one."""
         self._end_function()
         self._function, self._wanted = function, None
         self._counters.clear()
+        self.taken.clear()
         if not self._style.shares_across_functions:
             self.given.clear()
-            self.taken.clear()
+            self._free_variables.clear()
+        carried = (
+            [node for node in walk(function) if node in self._free_variables] if self._free_variables else []
+        )
+        variables = [node for node in carried if isinstance(node, Var)]
+        self.taken.update(self.given[var] for var in variables)
+        return [var for var in variables if self.given[var] in self._twice]
 
     def _end_function(self) -> None:
         if self.projections:
-            self._ambiguous |= self.projections.intersection([*self._in_function, *self._free])
+            self._ambiguous |= self.projections.intersection(self._in_function) | (
+                self.projections & self._free
+            )
         self.projections.clear()
         self._in_function.clear()
 
@@ -71,13 +82,17 @@ class Names:
             self._twice.add(name)
         if name != var.name_hint and var.name_hint:
             self.changed.append((var, name))
-        if free:
-            self._free.add(name)
         self.given[var] = name
+        if free:
+            self.note_free(var)
         self.taken.add(name)
         self.ever.add(name)
         self._in_function.append(name)
         return self.spelled(name)
+
+    def note_free(self, var: Var) -> None:
+        self._free.add(self.given[var])
+        self._free_variables.add(var)
 
     def spelled(self, name: str) -> str:
         if name.isidentifier():
