@@ -76,6 +76,7 @@ def test_type_parameters_with_one_name_stay_distinct():
         ("nn.softmax(1, axes=0)", "has no attribute axes"),
         ("nn.softmax(1, axis=4294967296)", "must be of type int32"),
         ("acme.op(1, tile=2)", "no record for the attributes of acme.op"),
+        ("cast(1)", "needs the attribute dtype"),
         ("Some(1)", "data type of the constructor Some"),
     ],
 )

@@ -29,6 +29,7 @@ def test_the_text_is_the_same_program(module):
             "fn (%x: bfloat16) { (nanf, inff) }",
             "(%x: Tensor[(), bfloat16]) {\n  (meta[relay.Constant][0], inff)",
         ),
+        ("qnn.dequantize(1, 2, 3)", 'qnn.dequantize(1, 2, 3, out_dtype="float32")'),
         ("nn.dense(1, 2)", "nn.dense(1, 2, units=None)"),
         ("clip(1, a_min=0, a_max=1e99f)", "clip(1, meta[relay.attrs.ClipAttrs][0])"),
         ("trilu(1, 2, upper=False)", "trilu(1, 2, meta[relay.attrs.TriluAttrs][0])"),

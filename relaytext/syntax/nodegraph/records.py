@@ -11,6 +11,9 @@ from relaytext.ir.attrs import TYPE_KEY, Meta, converted
 from relaytext.ir.ops import PLAIN_TYPES, Field, Record, operators, records
 from relaytext.target import VirtualDevice
 
+#: Fields that TVM 0.19 needs and older releases lacked, with what those releases did.
+_IMPLIED = {"relay.attrs.DequantizeAttrs": {"out_dtype": "float32"}}
+
 
 def record_of(attrs: Attrs, op_name: str | None) -> Record | None:
     """The class of a call's attributes, if it is one of TVM's."""
@@ -19,8 +22,10 @@ def record_of(attrs: Attrs, op_name: str | None) -> Record | None:
         return records().get(named)
     operator = operators().get(op_name or "")
     record = operator.record_for(attrs) if operator else None
-    # With no attributes written, a record that needs some was null.
-    return None if record and not attrs and any(f.required for f in record.fields.values()) else record
+    if operator and record and not attrs and operator.declared is None:
+        # TVM's parser gives such a call no record, and one that needs a value cannot be made up.
+        return None if any(field.required for field in record.fields.values()) else record
+    return record
 
 
 def field_values(attrs: Attrs, record: Record) -> dict[str, Any]:
@@ -29,11 +34,11 @@ def field_values(attrs: Attrs, record: Record) -> dict[str, Any]:
     for key in attrs:
         if key != TYPE_KEY and key not in record.fields:
             raise RelayValueError(f"TVM's {name} has no attribute {clip(str(key))}")
-    values = {}
+    values, given = {}, _IMPLIED.get(record.type_key, {}) | attrs.written
     for key, field in record.fields.items():
-        if key not in attrs and field.required and field.type in (*PLAIN_TYPES, "String", "device"):
+        if key not in given and field.required and field.type in (*PLAIN_TYPES, "String", "device"):
             raise RelayValueError(f"TVM's {name} needs the attribute {key}")
-        values[key] = converted(attrs.written.get(key, field.default), field)
+        values[key] = converted(given.get(key, field.default), field)
         _check_suits(key, values[key], field)
     return values
 

@@ -171,7 +171,7 @@ class Layout:
     def _use_atom(self, node: Expr) -> str:
         style = self._style
         if isinstance(node, (Op, Constructor)):
-            return style.uncalled(node, is_also_a_variable=repr(node) in self._names.ever)
+            return style.uncalled(node, is_also_a_variable=self._names.is_variable(repr(node)))
         if isinstance(node, Var):
             name = self._names.spelled(self._names.given[node])
             if node not in self._unbound:

@@ -38,7 +38,7 @@ class Names:
         #: The names of variables that are used out of scope, where only the name tells which is meant.
         self.delicate: set[str] = set()
         self.projections: set[str] = set()
-        self.ever: set[str] = set()
+        self._ever: set[str] = set()
         self._twice: set[str] = set()
         self._free: set[str] = set()
         self._free_variables: set[Expr] = set()
@@ -76,9 +76,9 @@ class Names:
         """A name for a variable that has none, with its sigil."""
         name = self._style.variable_name(var.name_hint)
         is_made_up = name != var.name_hint
-        if is_made_up or name in self.taken or (name in self.ever and name in self._precautions.unique):
+        if is_made_up or name in self.taken or (name in self._ever and name in self._precautions.unique):
             name = self._numbered(name, first=0 if is_made_up else 1)
-        if name in self.ever:
+        if name in self._ever:
             self._twice.add(name)
         if name != var.name_hint and var.name_hint:
             self.changed.append((var, name))
@@ -86,7 +86,7 @@ class Names:
         if free:
             self.note_free(var)
         self.taken.add(name)
-        self.ever.add(name)
+        self._ever.add(name)
         self._in_function.append(name)
         return self.spelled(name)
 
@@ -99,15 +99,22 @@ class Names:
             return "%" + name
         return "%" + quote(name) if name in self._precautions.quoted else with_sigil("%", name)
 
-    def _numbered(self, base: str, first: int) -> str:
+    def is_variable(self, name: str) -> bool:
+        return name in self._ever or self._is_wanted(name)
+
+    def _is_wanted(self, name: str) -> bool:
+        """Whether some variable of this function has the name, be it named yet or not."""
         if self._wanted is None:
             variables = walk(self._function) if self._function else ()
             self._wanted = {node.name_hint for node in variables if isinstance(node, Var)}
+        return name in self._wanted
+
+    def _numbered(self, base: str, first: int) -> str:
         number = self._counters.get(base, first)
         while (
             (name := f"{base}{number or ''}") in self.taken
-            or name in self._wanted
-            or (name in self.ever and self._precautions.unique)
+            or self._is_wanted(name)
+            or (name in self._ever and self._precautions.unique)
         ):
             number += 1
         self._counters[base] = number + 1
@@ -122,7 +129,7 @@ class Names:
         self._end_function()
         known = self._precautions
         unique = self.delicate & self._twice
-        quoted = {name for name in self.delicate if not self.ever.isdisjoint(_stems(name))}
+        quoted = {name for name in self.delicate if not self._ever.isdisjoint(_stems(name))}
         again = not (unique <= known.unique and quoted <= known.quoted and self._ambiguous <= known.bracketed)
         known.unique |= unique
         known.quoted |= quoted

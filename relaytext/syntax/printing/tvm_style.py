@@ -197,7 +197,8 @@ class TvmStyle(Style):
         return self.device_entry(device)
 
     def meta(self, value: Meta) -> str:
-        return self.entry(value.type_key, value.value)
+        is_global = isinstance(value.value, ir.GlobalVar)  # a copy in the metadata would be another global
+        return self.value(value.value) if is_global else self.entry(value.type_key, value.value)
 
     # Constants and comments
 
