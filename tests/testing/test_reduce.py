@@ -93,8 +93,10 @@ def test_lets_stay_if_the_failure_needs_them():
     def in_normal_form(module):
         return {let.value for let in nodes(module, Let)} == set(nodes(module, Call))
 
-    text = "fn (%x: float32) { let %a = abs(%x); let %b = erf(%a); let %c = exp(%b); %c }"
-    assert_is(reduced(text, "erf", also=in_normal_form)[0], "fn (%a: float32) { let %b = erf(%a); %b }")
+    lets = "".join(f"let %v{i + 1} = {'erf' if i == 70 else 'abs'}(%v{i});" for i in range(200))
+    result, tried = reduced(f"fn (%v0: float32) {{ {lets} %v200 }}", "erf", also=in_normal_form)
+    assert_is(result, "fn (%a: float32) { let %b = erf(%a); %b }")
+    assert len(tried) < 40
 
 
 def test_a_planned_program_stays_planned():
@@ -147,9 +149,11 @@ def test_a_long_program_takes_few_tries(with_lets):
 
 
 def test_no_candidate_is_nested_too_deep_to_print():
-    lets = "".join(f"let %v{i + 1} = if (%c) {{ %v{i} }} else {{ 0 }};" for i in range(510))
-    module = rt.parse(f"fn (%c: bool, %v0: int32) {{ {lets} %v510 }}")
-    _, smaller = islice(reductions(module, rt.print), 2)
+    def still_fails(candidate):
+        return rt.print(candidate).count("if") == 510
+
+    lets = "".join(f"let %v{i + 1} = if (%c) {{ %v{i} }} else {{ %c }};" for i in range(510))
+    _, smaller = islice(reductions(rt.parse(f"fn (%c, %v0) {{ {lets} %v510 }}"), still_fails), 2)
     assert 0 < len(nodes(smaller, Let)) < 510
 
 

@@ -86,7 +86,8 @@ def _mistakes(mod: Module) -> list[int]:
 
 def _is_too_deep(mod: Module) -> bool:
     """Inlining can move blocks into each other, and only printing tells how deep they then lie."""
-    if sum(isinstance(node, (ir.If, ir.Match, ir.Function)) for node in ir.walk(mod)) > MAX_BLOCKS // 2:
+    blocks = sum(isinstance(node, (ir.If, ir.Match, ir.Function)) for node in ir.walk(mod))
+    if blocks - len(mod.functions) > MAX_BLOCKS // 2:
         try:
             write(mod, None)
         except RelayValueError:

@@ -228,12 +228,13 @@ def _of_unknown_type(survey: Survey, node: Expr) -> list[Redirects]:
     return [{node: part} for part in [*parts[:1], *filter(can_be_cut, parts[1:])]]
 
 
-#: These keep a program well typed.
+#: These keep a program well typed. Cutting comes early, since it keeps the form that a failure may need,
+#: such as lets or fused functions, where inlining would fail at each site in turn.
 SAFE_MOVES: list[Move] = [
     drop_functions,
-    inline_lets,
     cut_nodes,
     drop_results,
+    inline_lets,
     drop_parameters,
     inline_calls,
     partial(_bypass, _of_same_type, 0),
