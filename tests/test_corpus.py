@@ -40,6 +40,7 @@ AS_PEOPLE_SAVE_IT = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "bom": lambda text: "\ufeff" + text,
+    "colours": lambda text: text.replace("def", "\x1b[1;34mdef\x1b[0m"),
     "tabs": lambda text: text.replace("  ", "\t"),
     "no-break-spaces": lambda text: text.replace(" ", "\xa0"),
     "blank-lines": lambda text: "\n\n" + text.replace("\n", "\n\n"),

@@ -10,7 +10,6 @@ from relaytext.errors import ParseError, RelayTypeError
 from relaytext.ir import Module
 from relaytext.syntax.reader import DUMP_START, as_module, plain_text, read
 
-_COLOUR = re.compile(r"\x1b\[[0-?]{0,40}[ -/]?[@-~]")
 _ESCAPED_DUMP = re.compile(r'(?:\{|;|"\])\\n')
 _NOTEBOOK_LINE = re.compile(r'\s*"(.*)",?\s*')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|.)")
@@ -64,7 +63,7 @@ def read_log(text: str, *, name: str | None = None) -> Iterator[Dump]:
 
 def _lines_of(text: str) -> tuple[list[int], list[str]]:
     """The lines and their numbers. A string literal that holds a dump gives the lines in it."""
-    text = _COLOUR.sub("", plain_text(text))
+    text = plain_text(text)
     lines = text.split("\n")
     if not _ESCAPED_DUMP.search(text):
         return list(range(1, len(lines) + 1)), lines
@@ -73,7 +72,7 @@ def _lines_of(text: str) -> tuple[list[int], list[str]]:
     found: list[str] = []
     for number, line in enumerate(lines, 1):
         if is_notebook and (literal := _NOTEBOOK_LINE.fullmatch(line.rstrip())):
-            line = _COLOUR.sub("", _ESCAPE.sub(_unescaped, literal[1])).removesuffix("\n")
+            line = plain_text(_ESCAPE.sub(_unescaped, literal[1])).removesuffix("\n")
         elif _ESCAPED_DUMP.search(line) and not _ITEM.match(line) and not line.rstrip().endswith(("{", ";")):
             line = _ESCAPE.sub(_unescaped, _CLOSING_QUOTE.sub(r"\\n\g<0>", line))
         found += line.split("\n")

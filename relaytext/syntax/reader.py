@@ -32,6 +32,7 @@ DUMP_START = re.compile(
     r"|\bfn (?:\[[^\]\n]{0,200}\])?\((?:%|\) (?:\{|->[^{\n]{0,2000}\{)|\w+=)|\bfree_var %|^ *%0 = ",
     re.MULTILINE,
 )
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 _LONG_LINE = re.compile(f"^.{{{MAX_LINE_TOKENS},}}", re.MULTILINE)
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
 
@@ -105,8 +106,10 @@ def _check_size(source: Source) -> None:
 
 
 def plain_text(text: str) -> str:
-    """Without a byte order mark, and with one kind of line end."""
+    """Without a byte order mark or a terminal's colour codes, and with one kind of line end."""
     text = text.removeprefix("\ufeff")
+    if "\x1b" in text:
+        text = _COLOUR.sub("", text)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 

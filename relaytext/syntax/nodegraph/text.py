@@ -15,9 +15,9 @@ from relaytext.ir.graph import GraphError, NodeGraph
 TVM_VERSION = "0.19.0"
 
 # TVM's reader knows only the first five escapes, so other characters are written as they are. But a
-# surrogate cannot be stored in a file.
+# surrogate cannot be stored in a file, and an escape character could be taken for a colour code.
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
-_NEEDS_ESCAPE = re.compile('["\\\\\n\t\r\ud800-\udfff]')
+_NEEDS_ESCAPE = re.compile('["\\\\\n\t\r\x1b\ud800-\udfff]')
 _VISIBLE = re.compile(r"\S")
 _STRING_OR_NO_BREAK_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|\xa0')
 
