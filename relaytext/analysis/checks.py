@@ -163,11 +163,18 @@ class _Checker:
     def attributes(self, call: Call, name: str) -> Iterator[Problem]:
         if name not in operators() or not self.first_time(name, id(call.attrs)):
             return
-        strangers = _unknown_attributes(call)
+        fields, strangers = fields_of(name, call.attrs), _unknown_attributes(call)
         for key in strangers:
             if not (key in OLD_ATTRIBUTES and _names_a_device(call)) and self.first_time(name, str(key)):
-                offer = self.offer(str(key), fields_of(name, call.attrs))
+                offer = self.offer(str(key), fields)
                 yield problem(call, f"{name} has no attribute {clip(str(key))} in TVM 0.19{offer}", "note")
+        for key, value in call.attrs.items() if call.attrs.exprs else ():
+            if (
+                isinstance(value, GlobalVar)
+                and key in fields
+                and fields[key].type in ("str", "String", "dtype")
+            ):
+                yield problem(call, f"{key} takes a string in double quotes; single quotes name a global")
         move = move_of(call)
         if move and not move.understood and not strangers and RECORD not in call.attrs:
             yield problem(call, f'{name} needs a device such as "cuda:0", and True or False for a flag')

@@ -158,7 +158,9 @@ class NodeGraph:
                 elif number in orphans and number > index and counts[number] == 1:
                     self.links[index][name] = number
                     orphans.remove(number)
-                elif number in spare and (name == "data" or len(numbers) == 1):
+                elif number < len(self.tensors) and (
+                    name == "data" or (number in spare and len(numbers) == 1)
+                ):
                     self.tensor_links.setdefault(index, {})[name] = number
                 elif 0 < number < len(self.nodes):
                     self.doubts.setdefault(index, []).append(number)
@@ -202,7 +204,7 @@ class NodeGraph:
 def _link_fields(node: dict[str, Any], index: int) -> list[str] | None:
     """The fields that name other nodes in all nodes of this one's shape, or None if its type is not known."""
     type_key, fields = node["type_key"], node.get("attrs", {})
-    if not TYPE_KEY_PATTERN.fullmatch(type_key):
+    if not TYPE_KEY_PATTERN.fullmatch(type_key) or (not type_key and len(node) > 1):
         raise GraphError(f'"{clip(type_key)}" cannot be a type key', index)
     if not any(node.keys() - {"type_key"} <= allowed for allowed in _MEMBERS):
         raise GraphError(f"a node cannot have the members {clip(', '.join(node))}", index)

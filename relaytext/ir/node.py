@@ -8,7 +8,7 @@ from dataclasses import field
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, SupportsIndex
 
-from relaytext.errors import Location, RelayValueError, clip
+from relaytext.errors import Location, RelayTypeError, RelayValueError, clip
 from relaytext.ir.document import Document, Span
 from relaytext.ir.frozen import frozen, settle
 from relaytext.ir.opaque import MetaRef, Opaque
@@ -74,6 +74,7 @@ def _brief(node: Expr) -> str:
     return type(node).__name__ if node.children() else repr(node)
 
 
+_TYPE_OR_NONE = (Type, type(None))
 children_of = methodcaller("children")
 Rows = list[tuple[Expr, list[int]]]
 
@@ -118,6 +119,8 @@ class Var(Expr):
     angled: bool = field(default=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        if not (isinstance(self.name_hint, str) and isinstance(self.type_annotation, _TYPE_OR_NONE)):
+            raise RelayTypeError("a Var takes a name and a type, such as TensorType((2, 3), 'float32')")
         if self.virtual_device is not UNCONSTRAINED:
             settle(self, "virtual_device", as_device(self.virtual_device))
 

@@ -14,6 +14,8 @@ _ESCAPED_DUMP = re.compile(r'(?:\{|;|"\])\\n')
 _NOTEBOOK_LINE = re.compile(r'\s*"(.*)",?\s*')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|.)")
 _CLOSING_QUOTE = re.compile(r"""['"][\s,)\]}]{0,20}$""")
+_LONG_LINE = 10_000
+_NEXT_ON_LINE = re.compile(r"\}[^{}\"\n]*?(?=def @|fn \(%|fn \(\) \{)")
 _BANNER = re.compile(r"pass|before|after|print ?ir", re.IGNORECASE)
 
 _HEAD = re.compile(r"\s*(?:#\[(?:version|device |attrs\()|v0\.0\.[0-9]\s*$)")
@@ -64,20 +66,24 @@ def read_log(text: str, *, name: str | None = None) -> Iterator[Dump]:
 def _lines_of(text: str) -> tuple[list[int], list[str]]:
     """The lines and their numbers. A string literal that holds a dump gives the lines in it."""
     text = plain_text(text)
-    lines = text.split("\n")
-    if not _ESCAPED_DUMP.search(text):
-        return list(range(1, len(lines) + 1)), lines
     is_notebook = text.lstrip().startswith("{") and '"nbformat"' in text
     numbers: list[int] = []
     found: list[str] = []
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate(text.split("\n"), 1):
         if is_notebook and (literal := _NOTEBOOK_LINE.fullmatch(line.rstrip())):
             line = plain_text(_ESCAPE.sub(_unescaped, literal[1])).removesuffix("\n")
-        elif _ESCAPED_DUMP.search(line) and not _ITEM.match(line) and not line.rstrip().endswith(("{", ";")):
+        elif "\\n" in line and _is_escaped_dump(line):
             line = _ESCAPE.sub(_unescaped, _CLOSING_QUOTE.sub(r"\\n\g<0>", line))
+        if len(line) > _LONG_LINE:  # each dump on a line would cost a copy of the rest of it
+            line = _NEXT_ON_LINE.sub("\\g<0>\n", line)
         found += line.split("\n")
         numbers += [number] * (len(found) - len(numbers))
     return numbers, found
+
+
+def _is_escaped_dump(line: str) -> bool:
+    is_code = _ITEM.match(line) or line.rstrip().endswith(("{", ";"))
+    return not is_code and bool(_ESCAPED_DUMP.search(line))
 
 
 def _unescaped(escape: re.Match[str]) -> str:
@@ -139,7 +145,7 @@ class _Cutter:
             return True
         self._taken[-1] = line[:column]
         self._row -= 1
-        self._lines[self._row] = self._first_line = line[column : column + 1_000_000]
+        self._lines[self._row] = self._first_line = line[column:]
         self._first_row = self._row
         return False
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from relaytext.ir import Module, PrimFunc
 from relaytext.syntax.reading.remarks import OMITTED
-from relaytext.syntax.tokens.lexer import KIND, lexer_for
+from relaytext.syntax.tokens.lexer import KIND, is_comment, lexer_for
 from relaytext.syntax.writer import Printed, StyleName
 
 
@@ -35,8 +35,6 @@ def losses(module: Module, printed: Printed, style: StyleName) -> list[str]:
 
 def _count(text: str, kind: str) -> int:
     lexer = lexer_for("file")
-    tokens = [
-        token for token in lexer.split(text) if token.startswith(("/", "#")) and not OMITTED.match(token)
-    ]
+    tokens = [token for token in lexer.split(text) if is_comment(token) and not OMITTED.match(token)]
     kinds = lexer.kinds([*tokens, ""])
     return sum(kinds[token] == KIND[kind] for token in tokens)

@@ -32,6 +32,7 @@ DUMP_START = re.compile(
     r"|\bfn (?:\[[^\]\n]{0,200}\])?\((?:%|\) (?:\{|->[^{\n]{0,2000}\{)|\w+=)|\bfree_var %|^ *%0 = ",
     re.MULTILINE,
 )
+_CODE_LINE = re.compile(r"\s*(?:def|fn|type|extern|free_var|let|#\[|%|\}\s*$)", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 _LONG_LINE = re.compile(f"^.{{{MAX_LINE_TOKENS},}}", re.MULTILINE)
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
@@ -179,17 +180,11 @@ class _Attempt:
             return self._tokens[fault.at] == "@main"
         if self._kinds[self._tokens[fault.at]] == KIND["HEADER"]:
             return fault.message.startswith("expected")
-        opened = before.count("{") + before.count("{virtual_device=") - before.count("}")
-        in_item = re.match(
-            r"\s*(?:def|fn|type|extern|free_var|let|#\[|%)", text[line_start : line_start + 100]
-        )
-        mid_list = before.count("(") > before.count(")") and "def" in before
-        return (
-            opened <= 0
-            and not in_item
-            and not mid_list
-            and bool(DUMP_START.search(text, 0, offset + 1_000_000))
-        )
+        in_block = before.count("{") + before.count("{virtual_device=") > before.count("}")
+        in_signature = before.count("(") > before.count(")") and "def" in before
+        if in_block or in_signature or _CODE_LINE.match(text, line_start):
+            return False
+        return bool(DUMP_START.search(text, 0, offset + 1_000_000))
 
     def names_to_cut_at(self) -> frozenset[str]:
         """The variables that the text declares, if some other token starts with one of them."""

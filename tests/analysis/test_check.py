@@ -76,3 +76,8 @@ def test_a_long_chain_does_not_recurse():
 def test_only_a_module_is_checked():
     with pytest.raises(TypeError, match="from_expr"):
         rt.check(rt.Var("x"))
+
+
+def test_a_string_in_single_quotes_is_an_error():
+    (found,) = rt.check(rt.parse("fn (%x) { cast(%x, dtype='int8') }"))
+    assert (found.severity, "double quotes" in found.message) == ("error", True)

@@ -51,6 +51,7 @@ def test_bfloat16_comes_as_float32():
     [
         (lambda: rt.TensorType((1,), "flaot32"), "did you mean float32"),
         (lambda: rt.TensorType(("n",)), "a size is an integer"),
+        (lambda: rt.Var("x", "float32"), "takes a name and a type"),
         (lambda: rt.const(300, "int8"), "does not fit in int8"),
         (lambda: rt.Constant(np.array(["text"])), "cannot hold"),
         (lambda: rt.Attrs({"k": object()}), "cannot hold a"),

@@ -25,6 +25,9 @@ import relaytext as rt
         ('f(k=§"open\\")', "string is never closed"),
         ("def @f() { 1 }\n§\0def @g() { 2 }", "found U+0000"),
         ("fn (%my §input: int8) { 1 }", "needs quotes"),
+        ("fn (%rows,cols§: int8) { 1 }", "needs quotes"),
+        ("f(layout=§“NHWC”)", "straight quotes"),
+        ("fn (%x: §flaot) { %x }", "did you mean float"),
         ("fn (%weight) { §%wieght }", "%wieght is not defined here; did you mean %weight?"),
         ("fn (%weight) { exp(§weight) }", "did you mean %weight?"),
         ("(let %v = 2; %v, §%v)", "its scope has ended"),
@@ -95,6 +98,7 @@ def test_a_log_is_recognised_but_an_ordinary_mistake_is_not():
     dump = fixture_text("tvm/call-chain.relay")
     assert "relaytext log" in refusal(f"After FuseOps\n{dump}").message
     assert "relaytext log" in refusal(dump + dump).message
+    assert "relaytext log" not in refusal(dump + "}").message
     assert "relaytext log" not in refusal(dump.replace(";", "", 1)).message
 
 

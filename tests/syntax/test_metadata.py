@@ -126,6 +126,8 @@ def tensor(shape, declared, present):
         (lambda g: g["nodes"][3]["attrs"].update(span=0), "strings in its"),
         (lambda g: g["nodes"][3]["attrs"].update(virtual_device_="5"), "must be of type VirtualDevice"),
         (lambda g: g["nodes"][5].update(type_key="two words"), "cannot be a type key"),
+        (lambda g: g["nodes"][1].update(keys=["a]b"]), "cannot be a type key"),
+        (lambda g: g["nodes"][4].update(type_key=""), "cannot be a type key"),
         (lambda g: g.update(root=3), "must be a map"),
         (lambda g: g.pop("nodes"), "not a TVM node graph"),
     ],

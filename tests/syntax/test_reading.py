@@ -33,6 +33,7 @@ def means(text, spelled_out):
         ("let %d:int8=%a;%d// done\n", "let %d: int8 = %a; %d"),
         ("let %d = let %e = %a; %e; %d", "let %d = (let %e = %a; %e); %d"),
         ("let %d = match %a { _ => %b }; %d", "let %d = (match (%a) { _ => { %b }, }); %d"),
+        ("f <expression: 1>(%a) <expression: 2>", "f(%a)"),
         ("{ f(%a,) }", "f(%a)"),
         ("/* one /* in */ another **/ %a # note\n", "%a"),
         ("f(%a, k=nullptr, j=(2))", "f(%a, j=2, k=None)"),

@@ -9,6 +9,7 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir import Expr, Opaque, Type
+from relaytext.ir.attrs import value_key
 from relaytext.ir.expr import dependencies
 from relaytext.ir.order import post_order
 from relaytext.syntax.nodegraph.decode import SIMPLE_EXPRS, SharedName, text_of
@@ -59,7 +60,9 @@ class Encoder(ValueEncoder):
         done, device = self._exprs, UNCONSTRAINED
         if isinstance(node, ir.Call):
             name = node.op.name if isinstance(node.op, ir.Op) else None
-            if (key := (id(node.attrs), hash(name))) not in self._by_identity:
+            if (
+                key := (value_key(node.attrs) if self._bare else id(node.attrs), hash(name))
+            ) not in self._by_identity:
                 self._by_identity[key] = self.call_attrs(node.attrs, name), node.attrs
             args = self.array([done[arg] for arg in node.args])
             type_args = self.array(() if self._bare else list(map(self.type, node.type_args)))

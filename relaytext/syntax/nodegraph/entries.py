@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from relaytext.ir.graph import GraphError, NodeGraph
+from relaytext.errors import clip
+from relaytext.ir.graph import TYPE_KEY_PATTERN, GraphError, NodeGraph
 
 CONSTANT, DEVICE = "relay.Constant", "VirtualDevice"
 
@@ -14,4 +15,9 @@ def entries_of(graph: NodeGraph) -> dict[str, list[int]]:
     is_table = root["type_key"] in ("Map", "StrMap") and len(root.get("keys", ())) == len(lists)
     if not is_table or any(node["type_key"] != "Array" for node in lists):
         raise GraphError("the metadata must be a map from type keys to arrays", graph.root)
+    for key in root.get("keys", ()):
+        if not (key and TYPE_KEY_PATTERN.fullmatch(key)):
+            raise GraphError(f'"{clip(key)}" cannot be a type key', graph.root)
+    if len(set(root.get("keys", ()))) < len(lists):
+        raise GraphError("the metadata has two lists with one type key", graph.root)
     return {key: node.get("data", []) for key, node in zip(root.get("keys", ()), lists, strict=True)}

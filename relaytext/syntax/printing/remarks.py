@@ -12,5 +12,5 @@ def with_remarks(line: str, groups: list[Remarks]) -> str:
         for comment in group.after:
             # Nothing can follow a comment that runs to the end of its line.
             line += comment if line_is_open else "\n" + comment[1:]
-            line_is_open = comment[1:].startswith("/*")
+            line_is_open = not comment[1:].startswith(("//", "#"))
     return "\n".join([*(comment for group in groups for comment in group.before), line])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from relaytext.errors import RelayTextError, RelayValueError, clip, near_miss
 from relaytext.ir.attrs import Verbatim
 from relaytext.syntax.reading.building import Builder
-from relaytext.syntax.tokens.lexer import Fault
+from relaytext.syntax.tokens.lexer import Fault, is_comment
 from relaytext.syntax.tokens.literals import quote, unquote
 from relaytext.target import Target, VirtualDevice
 
@@ -57,7 +57,7 @@ class DeviceBuilder(Builder):
         return 16 if has_address and not any(token.startswith("runtime.Box") for token in tokens) else 10
 
     def device(self, record: Any) -> VirtualDevice | Verbatim:
-        code = (token for token in self.tokens if not token.startswith(("/", "#")))
+        code = (token for token in self.tokens if not is_comment(token))
         spelling = "".join(quote(unquote(t)) if t[:1] == '"' else _SPACED.get(t, t) for t in code)
         return record.spelled(spelling) if isinstance(record, VirtualDevice) else Verbatim(spelling)
 

@@ -9,6 +9,8 @@ from relaytext.syntax.reading.lalr import Unexpected
 from relaytext.syntax.tokens.lexer import LITERALS, Fault
 from relaytext.syntax.tokens.table import END
 
+_NEEDS_QUOTES = 'a name that holds spaces, brackets, commas or `=` needs quotes, as in %"my input"'
+
 # Each phrase stands for the terminals that come with the first few.
 _OPERATORS = {"PLUS", "MINUS", "STAR", "SLASH", "LT", "LE", "GT", "GE", "EQ", "NE", "FIELD", "LPAR"}
 _TYPES = {"TENSOR", "CUSTOM_DTYPE", "NAME", "LPAR", "FN", "REF", "META", "UNDERSCORE"}
@@ -54,7 +56,7 @@ def explain(error: Unexpected, tokens: list[str]) -> Fault:
     if _follows_binder(before, expected) and found in ("{", "<") and re.match(r"\w", after):
         key = after.partition("=")[0]
         return Fault(f"a variable takes only virtual_device here, not {clip(key)}", at + 1)
-    if found in ("{", "}") and before == ";":
+    if found == "}" and before == ";":
         return Fault("expected an expression: a block ends with its result, which takes no `;`", at)
     shown = (
         f"`{clip(found.partition(chr(10))[0], 40)}`" if found[0].isprintable() else f"U+{ord(found[0]):04X}"
@@ -78,7 +80,11 @@ def _hint(before: str, found: str, expected: set[str]) -> str:
     if found == "if" and before == "else":
         return "; write else { if ... }"
     if _follows_binder(before, expected) and re.match(r"[\w(\[=]", found):
-        return '; a name that holds spaces, brackets, commas or `=` needs quotes, as in %"my input"'
+        return f"; {_NEEDS_QUOTES}"
+    if expected == {"EQUALS"} and before.isidentifier() and found in (":", ",", ")"):
+        return f"; a variable is written %{clip(before)}, and {_NEEDS_QUOTES}"
+    if found in "“”":
+        return '; a string takes straight quotes, as in "NHWC"'
     return ""
 
 

@@ -16,7 +16,7 @@ from relaytext.syntax.reading.remarks import RemarkCollector
 from relaytext.syntax.reading.scopes import Hidden, Scopes, key_of
 from relaytext.syntax.reading.temps import Temps
 from relaytext.syntax.reading.values import Attr, ValueBuilder
-from relaytext.syntax.tokens.lexer import Fault
+from relaytext.syntax.tokens.lexer import Fault, is_comment
 from relaytext.syntax.tokens.literals import REBOUND, without_sigil
 from relaytext.target import VirtualDevice
 from relaytext.target.device import UNCONSTRAINED
@@ -195,7 +195,7 @@ class StatementBuilder(ValueBuilder):
     def next_token(self, at: int) -> str:
         """The token after this one, comments aside."""
         at += 1
-        while self.tokens[at].startswith(("/*", "//", "#")) and self.tokens[at + 1]:
+        while is_comment(self.tokens[at]) and self.tokens[at + 1]:
             at += 1
         return self.tokens[at]
 

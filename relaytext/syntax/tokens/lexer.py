@@ -105,6 +105,13 @@ def lexer_for(start: str) -> Lexer:
     return Lexer({*reachable, "COMMENT"} - {start.upper()})
 
 
+def is_comment(token: str) -> bool:
+    """Whether a token is a comment of either kind, a user's or one with a type."""
+    if token[:1] == "<":
+        return token.endswith(">")
+    return token.startswith(("/*", "//", "#")) and not token.startswith("#[")
+
+
 def comment_end(text: str, start: int) -> int | None:
     depth = 0
     for mark in _COMMENT_MARK.finditer(text, start):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 import struct
-from functools import cache
 
 from relaytext.errors import RelayValueError, clip, near_miss
 from relaytext.ir.dtypes import COMMON, DTYPE, FloatImm, IntImm, dtype_of, layout
@@ -25,6 +24,7 @@ _NEEDS_ESCAPE = re.compile(r"[^ !#-\[\]-~]")
 _NEEDS_ESCAPE_IN_TICKS = re.compile(r"[^\w .:/-]", re.ASCII)  # so that it is safe in a comment, too
 _NUMBER = re.compile(r"(-*)(?:(inf|nan)|([0-9]+)(\.[0-9]*)?([eE][-+]?[0-9]+)?)(?:([iuf])([0-9]{0,3}))?")
 _RESERVED = re.compile(r"(?:inf|nan)f(?:16|32|64)?|v0\.0\.[0-9]|Tensor|VirtualDevice|SEScope|primfn|METADATA")
+_DTYPE_LETTERS = [sorted(name) for name in ("uint", "float", "bfloat", "bool", "boolean")]
 _KEYWORDS = frozenset(LITERALS.values())
 
 
@@ -104,14 +104,9 @@ def without_sigil(token: str) -> str:
     return unquote(token[1:]) if token[1] == '"' else token[1:]
 
 
-@cache
-def _digitless_dtypes() -> frozenset[str]:
-    return frozenset(dtype.rstrip("0123456789") for dtype in COMMON)
-
-
 def misspelt_dtype(name: str) -> str:
     """The offer of a dtype, if a bare type name is more likely a slip than a type variable."""
-    slip = len(name) > 3 and (name[-1].isdigit() or name.lower() in _digitless_dtypes() or name == "boolean")
+    slip = len(name) > 3 and (name[-1].isdigit() or sorted(name.lower()) in _DTYPE_LETTERS)
     return near_miss(name.lower(), COMMON) if slip and not DTYPE.fullmatch(name) else ""
 
 
