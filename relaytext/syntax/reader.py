@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 from relaytext.errors import ParseError, RelayTypeError, Source
@@ -17,22 +15,16 @@ from relaytext.ir.document import Document
 from relaytext.ir.frozen import settle
 from relaytext.ir.limits import MAX_CODE, MAX_LINE_TOKENS
 from relaytext.syntax.nodegraph.text import located, read_graph
+from relaytext.syntax.reading.cuts import declared_names
+from relaytext.syntax.reading.dumps import is_log
 from relaytext.syntax.reading.items import FileBuilder
 from relaytext.syntax.reading.metadata import Table
 from relaytext.syntax.reading.remarks import OMITTED, RemarkCollector
-from relaytext.syntax.tokens.lexer import KIND, Fault, lexer_for, name_length
+from relaytext.syntax.tokens.lexer import KIND, Fault, lexer_for
 from relaytext.syntax.tokens.literals import read_word
 
 MetaTable = Mapping[str, Sequence[Any]]
 
-#: The start of a dump, which in a log may come after a prefix, a bracket or a banner.
-DUMP_START = re.compile(
-    r'#\[version\s*=\s*"|#\[device |#\[attrs\(|^ *v0\.0\.[0-9] *$'
-    r"|\bdef @|\btype (?:[\w.]+|`[^`\n]{0,200}`)(?:\[[^\]\n]{0,200}\])? \{\s*$|@[^\s@]{1,400} = primfn\("
-    r"|\bfn (?:\[[^\]\n]{0,200}\])?\((?:%|\) (?:\{|->[^{\n]{0,2000}\{)|\w+=)|\bfree_var %|^ *%0 = ",
-    re.MULTILINE,
-)
-_CODE_LINE = re.compile(r"\s*(?:def|fn|type|extern|free_var|let|#\[|%|\}\s*$)", re.MULTILINE)
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 _LONG_LINE = re.compile(f"^.{{{MAX_LINE_TOKENS},}}", re.MULTILINE)
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
@@ -170,33 +162,11 @@ class _Attempt:
     def error(self, fault: Fault) -> ParseError:
         offset = self._source.offset(fault.at) + fault.shift
         hint = "\nThis looks like a log; `relaytext log` and read_log find the dumps in one."
-        return ParseError(fault.message + hint * self._is_log(fault, offset), self._source, offset)
-
-    def _is_log(self, fault: Fault, offset: int) -> bool:
-        """Whether the fault is in text between dumps, or is the start of a second one."""
-        text, before = self._source.text, self._tokens[: fault.at]
-        line_start = text.rfind("\n", 0, offset) + 1
-        if "defined twice" in fault.message:
-            return self._tokens[fault.at] == "@main"
-        if self._kinds[self._tokens[fault.at]] == KIND["HEADER"]:
-            return fault.message.startswith("expected")
-        in_block = before.count("{") + before.count("{virtual_device=") > before.count("}")
-        in_signature = before.count("(") > before.count(")") and "def" in before
-        if in_block or in_signature or _CODE_LINE.match(text, line_start):
-            return False
-        return bool(DUMP_START.search(text, 0, offset + 1_000_000))
+        return ParseError(
+            fault.message + hint * is_log(self._source.text, self._tokens, fault, offset),
+            self._source,
+            offset,
+        )
 
     def names_to_cut_at(self) -> frozenset[str]:
-        """The variables that the text declares, if some other token starts with one of them."""
-        tokens, local = self._tokens, KIND["LOCAL"]
-        found = {token for token, kind in self._kinds.items() if kind == local}
-        if all(token[1:].isidentifier() for token in found):
-            return frozenset()
-        typed = {a for a, b in pairwise(tokens) if b == ":" and a in found}
-        counts = Counter(tokens)  # `%x:A` is a name and a type, unless it is used under that name
-        bound = {key for key in self._builder.scopes.latest if ":" not in key or counts[key] > 1}
-        plain = {
-            match[1] for token in found - typed if (match := re.fullmatch(r"(%\w+)(?::[A-Za-z]\w*)?", token))
-        }
-        names = frozenset(typed | bound | plain)
-        return names if any(name_length(token, names) < len(token) for token in found) else frozenset()
+        return declared_names(self._tokens, self._kinds, self._builder.scopes.latest)

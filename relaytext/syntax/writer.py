@@ -9,10 +9,11 @@ from relaytext.errors import RelayTypeError, RelayValueError, near_miss
 from relaytext.ir import Expr, Function, MetaRef, Module, PrimFunc
 from relaytext.ir.collector import collector_paused
 from relaytext.ir.document import Document
-from relaytext.syntax.printing.layout import Layout, indented
+from relaytext.syntax.printing.layout import Layout
+from relaytext.syntax.printing.lines import indented
 from relaytext.syntax.printing.naming import Names, Precautions
 from relaytext.syntax.printing.numbering import Numbering, Reserved
-from relaytext.syntax.printing.remarks import with_remarks
+from relaytext.syntax.printing.remarks import RemarkPrinter
 from relaytext.syntax.printing.style import Style
 from relaytext.syntax.tokens.literals import word
 
@@ -98,7 +99,10 @@ class _File:
         self.style.shares_across_functions &= not precautions.functions_apart
         self.names = Names(self.style, precautions)
         self._precautions = precautions
-        self._layout = Layout(self.style, self.names, self._commented, precautions)
+        self._remarks = (
+            RemarkPrinter(self._commented) if self._commented and self._commented.remarks else None
+        )
+        self._layout = Layout(self.style, self.names, self._remarks, precautions)
 
     def code(self) -> str:
         module, style = self._module, self.style
@@ -164,20 +168,20 @@ class _File:
     def _definition(self, name: str, function: Function | PrimFunc) -> str:
         name = self.style.global_name(name)
         if isinstance(function, PrimFunc):
-            return self._layout.remarked(f"{name} = {self.style.primfn(function)}", function)
-        return self._layout.remarked(self._layout.definition(name, function), function)
+            return self._remarked(f"{name} = {self.style.primfn(function)}", function)
+        return self._remarked(self._layout.definition(name, function), function)
 
     def _data_type(self, data: ir.TypeData) -> str:
         style, lines = self.style, []
         head = f"type {style.word(data.header.name_hint)}{style.type_params(data.type_vars)}"
         for constructor in data.constructors:
             fields = f"({style.types(constructor.inputs)})" if constructor.inputs else ""
-            lines.append(
-                self._layout.remarked(f"{style.constructor_name(constructor)}{fields},", constructor)
-            )
-        return with_remarks(
-            f"{head} {{\n{indented(chr(10).join(lines))}\n}}", self._layout.take_remarks(data.at)
-        )
+            lines.append(self._remarked(f"{style.constructor_name(constructor)}{fields},", constructor))
+        text = f"{head} {{\n{indented(chr(10).join(lines))}\n}}"
+        return self._remarks.around_token(text, data.at) if self._remarks else text
+
+    def _remarked(self, line: str, node: Expr) -> str:
+        return self._remarks.around(line, node) if self._remarks else line
 
     def trailer(self) -> list[str]:
         table, style = self.style.table, self.style

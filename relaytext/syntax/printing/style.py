@@ -28,7 +28,7 @@ from relaytext.syntax.tokens.literals import (
     quote,
     ticked,
     with_sigil,
-    word,  # fmt: skip
+    word,
 )
 from relaytext.target import VirtualDevice
 
@@ -51,7 +51,7 @@ class Style:
     for_tvm = False
 
     def __init__(self, module: Module, source: Document | None, table: Numbering) -> None:
-        self.module, self.source, self.table = module, source, table
+        self.module, self.table = module, table
         self.constructors = module.constructors
         #: The text of each device that is declared at the top, by its name.
         self.declarations: dict[str, str] = {}
@@ -196,11 +196,8 @@ class Style:
     def key(self, key: Any, bare: bool) -> str:
         if not isinstance(key, str):
             text = self.value(key)
-            return (
-                f"({text})"
-                if key is None or (isinstance(key, (bool, tuple, Attrs)) and not isinstance(key, Meta))
-                else text
-            )
+            needs_brackets = key is None or type(key) in (bool, tuple, Attrs)
+            return f"({text})" if needs_brackets else text
         plain = _PLAIN_KEY.fullmatch(key) or terminal("ODD_KEY").fullmatch(f"{key}=")
         return key if bare and plain and not _ODD_KEYS.fullmatch(key) else quote(key)
 
@@ -208,7 +205,7 @@ class Style:
         if isinstance(value, Meta):
             return self.meta(value)
         if isinstance(value, str):
-            return self.string(value)
+            return quote(value)
         if isinstance(value, (int, float)):
             return self.number(value)
         if isinstance(value, tuple):
@@ -242,9 +239,6 @@ class Style:
             if value.entry
             else self.entry(value.type_key, value.value)
         )
-
-    def string(self, text: str) -> str:
-        return quote(text)
 
     def number(self, number: float) -> str:
         has_no_literal = dtype_of(number) == "bfloat16" and not math.isfinite(number)

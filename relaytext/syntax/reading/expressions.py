@@ -28,7 +28,7 @@ from relaytext.ir import (
     TupleGetItem,
     TupleType,
     Var,
-)  # fmt: skip
+)
 from relaytext.ir.attrs import NO_ATTRS, short_devices
 from relaytext.ir.document import Document, Remarks
 from relaytext.ir.ops import operators

@@ -21,7 +21,7 @@ from relaytext.ir import (
     Type,
     TypeData,
     TypeVar,
-)  # fmt: skip
+)
 from relaytext.ir.attrs import NO_ATTRS, Meta
 from relaytext.ir.document import Document
 from relaytext.ir.frozen import settle

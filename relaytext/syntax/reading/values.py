@@ -24,7 +24,7 @@ from relaytext.ir import (
     Type,
     TypeCall,
     TypeVar,
-)  # fmt: skip
+)
 from relaytext.ir.attrs import Meta
 from relaytext.ir.document import Declared, Document
 from relaytext.ir.dtypes import DTYPE, normal_dtype
