@@ -44,6 +44,9 @@ _NUMBERS = {
 TYPE_KEY_PATTERN = re.compile(r"[-\w.:<>,]*")
 _MEMBERS = ({"attrs"}, {"keys", "data"}, {"repr_str", "repr_b64", "global_key"})
 _NOT_COMPARED = frozenset({"span", "_checked_type_"})
+#: The attribute in which a graph that we renumbered says what the fields of its unknown nodes are, as in
+#: ``7:n-t``: node 7 has a link to a node, a plain value and a link to a tensor.
+ROLES = "relaytext_roles"
 
 
 class GraphError(RelayValueError):
@@ -64,8 +67,9 @@ class NodeGraph:
     def __init__(self, document: Any) -> None:
         if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
             raise GraphError('this is not a TVM node graph: it has no list of "nodes"')
-        about = document.get("attrs")
-        self.version = str(about.get("tvm_version", ""))[:100] if isinstance(about, dict) else ""
+        self.about: dict[str, str] = document.get("attrs", {})
+        if not isinstance(self.about, dict) or not all(isinstance(text, str) for text in self.about.values()):
+            raise GraphError('the "attrs" of a graph must be strings')
         self.nodes: list[dict[str, Any]] = document["nodes"]
         self.root: int = self._checked_index(document.get("root"), None)
         encoded = document.get("b64ndarrays", [])
@@ -148,21 +152,19 @@ class NodeGraph:
         orphans = {index for index, node in enumerate(self.nodes) if node["type_key"]} - {self.root}
         orphans.difference_update(chain.from_iterable(self.children))
         spare = set(range(len(self.tensors))) - {links["data"] for links in self.tensor_links.values()}
+        recorded = dict(entry.partition(":")[::2] for entry in self.about.get(ROLES, "").split())
         for index in reversed(strangers):
             numbers = {name: _as_index(value) for name, value in self.nodes[index]["attrs"].items()}
-            counts = Counter(numbers.values())
-            for name, number in numbers.items():
-                if number is None or name in _NOT_COMPARED:
-                    if number and number < len(self.nodes):
-                        self.links[index][name] = number
-                elif number in orphans and number > index and counts[number] == 1:
-                    self.links[index][name] = number
-                    orphans.remove(number)
-                elif number < len(self.tensors) and (
-                    name == "data" or (number in spare and len(numbers) == 1)
-                ):
+            roles = recorded.get(str(index), "")
+            if len(roles) != len(numbers):
+                roles = _likely_roles(index, numbers, orphans, spare)
+            for (name, number), role in zip(numbers.items(), roles, strict=True):
+                if number is not None and role == "t" and number < len(self.tensors):
                     self.tensor_links.setdefault(index, {})[name] = number
-                elif 0 < number < len(self.nodes):
+                elif number and number < len(self.nodes) and role == "n":
+                    self.links[index][name] = number
+                    orphans.discard(number)
+                elif number and number < len(self.nodes):
                     self.doubts.setdefault(index, []).append(number)
             self.children[index] = [*self.links[index].values()]
         return sorted(orphans)
@@ -199,6 +201,17 @@ class NodeGraph:
             rest = sorted((k, v) for k, v in node.items() if k not in ("attrs", "data", "keys"))
             done[index] = sha256(ascii((rest, sorted(fields.items()), items)).encode()).hexdigest()[:32]
         return done[root]
+
+
+def _likely_roles(index: int, numbers: dict[str, int | None], orphans: set[int], spare: set[int]) -> str:
+    counts = Counter(numbers.values())
+
+    def role(name: str, number: int | None) -> str:
+        if name in _NOT_COMPARED or (number and number in orphans and number > index and counts[number] == 1):
+            return "n"
+        return "t" if name == "data" or (number in spare and len(numbers) == 1) else "-"
+
+    return "".join(role(*field) for field in numbers.items())
 
 
 def _link_fields(node: dict[str, Any], index: int) -> list[str] | None:

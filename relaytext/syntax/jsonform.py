@@ -8,7 +8,7 @@ from relaytext.errors import RelayTextError, RelayTypeError, Source
 from relaytext.ir.collector import collector_paused
 from relaytext.syntax.nodegraph.decode import Decoder
 from relaytext.syntax.nodegraph.encode import Encoder
-from relaytext.syntax.nodegraph.text import TVM_VERSION, located, read_graph
+from relaytext.syntax.nodegraph.text import compact, located, read_graph
 from relaytext.syntax.nodegraph.writer import write_graph
 
 
@@ -30,7 +30,7 @@ def save_json(node: Any) -> str:
     nodes = ",\n".join(writer.nodes)
     tensors = [piece for tensor in writer.tensors for piece in (",\n", '"', tensor, '"')][1:]
     head = f'{{"root":{root},"nodes":[\n{nodes}\n],"b64ndarrays":['
-    return "".join([head, *tensors, f'],"attrs":{{"tvm_version":"{TVM_VERSION}"}}}}\n'])
+    return "".join([head, *tensors, f'],"attrs":{compact(writer.about)}}}\n'])
 
 
 def from_tvm(node: Any) -> Any:

@@ -121,27 +121,23 @@ class _File:
         if self._commented is self._source and self._commented:
             before, after = self._commented.outer_remarks
             head[:0] = before
-            body += "".join(
-                f"{chr(10) * (lone is not None)}{comment}{chr(10) * (lone is None)}" for comment in after
-            )
+            body += "".join(f"{comment}\n" if lone is None else f"\n{comment}" for comment in after)
         return "\n".join([*head, body])
 
     def reads_back(self) -> bool:
         """False if this try was ambiguous. The precautions then say what the next must avoid."""
         layout, precautions = self._layout, self._precautions
-        if (
-            layout.needs_functions_apart
-        ):  # that changes which names are ambiguous, so leave them to the next try
+        if layout.needs_functions_apart:  # which changes what else is ambiguous
             precautions.functions_apart = True
             return False
         precautions.eager_blocks |= layout.needs_eager_blocks
         return not (self.names.take_precautions() or layout.needs_eager_blocks or self.style.table.clashed)
 
     def _header(self, is_empty: bool) -> str:
-        if self._source and self.style.as_read and not is_empty:
-            return self._source.header
+        if self._source and self.style.as_read:
+            return self._source.header or _HEADER * is_empty
         wanted = isinstance(self._node, Module) or not self.style.as_read or self.style.table.has_entries
-        return (self._source and self.style.as_read and self._source.header) or _HEADER * wanted
+        return _HEADER * wanted
 
     def _lone_expression(self) -> Expr | None:
         """What to print instead of items: a module that was read as an expression prints as one if it can."""
@@ -151,12 +147,8 @@ class _File:
         if not (self._source and self._source.lone and self.style.as_read):
             return None
         main = module.functions.get("main")
-        if (
-            not isinstance(main, Function)
-            or len(module.functions) > 1
-            or module.type_definitions
-            or module.attrs
-        ):
+        has_more = len(module.functions) > 1 or module.type_definitions or module.attrs
+        if has_more or not isinstance(main, Function):
             return None
         if main.source is not None or isinstance(main.body, Function):
             return main

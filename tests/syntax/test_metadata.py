@@ -99,6 +99,15 @@ def test_a_node_of_an_unknown_type_stays_right_when_the_table_is_renumbered():
     assert_reads_back(edited)
 
 
+def test_unknown_nodes_that_name_each_other_read_back():
+    def disguise(graph):
+        for node in graph["nodes"]:
+            if node["type_key"] in ("relay.Var", "relay.Constant", "relay.TensorType"):
+                node["type_key"] += "2"
+
+    assert_reads_back(rt.parse(with_edited_table("tvm/attribute-expressions.relay", disguise)))
+
+
 def tensor(shape, declared, present):
     head = struct.pack(
         f"<QQiiiBBH{len(shape) + 1}q", 0xDD5E40F096B4A13F, 0, 1, 0, len(shape), 2, 32, 1, *shape, declared

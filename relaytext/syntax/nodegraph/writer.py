@@ -7,8 +7,8 @@ from typing import Any
 
 from relaytext.errors import RelayValueError
 from relaytext.ir import Opaque, Tensor
-from relaytext.ir.graph import NodeGraph
-from relaytext.syntax.nodegraph.text import compact
+from relaytext.ir.graph import ROLES, NodeGraph
+from relaytext.syntax.nodegraph.text import TVM_VERSION, compact
 
 NULL = '{"type_key":""}'
 
@@ -30,8 +30,14 @@ class GraphWriter:
         #: Gives the index for a copied node that must be one with ours, such as a global.
         self.unify: Callable[[Opaque], int | None] = lambda node: None
         self._places = {(id(node.graph), index): index for index, node in pins.items()}
-        self._numbers: set[str] = set()
+        self._roles: dict[int, str] = {}
         self._copied: set[tuple[int, int]] = set()
+
+    @property
+    def about(self) -> dict[str, str]:
+        """The graph's own attributes."""
+        roles = " ".join(f"{index}:{letters}" for index, letters in sorted(self._roles.items()))
+        return {"tvm_version": TVM_VERSION} | ({ROLES: roles} if roles else {})
 
     def add(self, node: str) -> int:
         self.nodes.append(node)
@@ -54,12 +60,8 @@ class GraphWriter:
                 places[key] = ours
                 continue
             if key not in places:
-                places[key] = self._new_place()
+                places[key] = self.add(NULL)
             fresh.append(index)
-            if index in graph.strangers:
-                self._numbers.update(
-                    v for k, v in graph.nodes[index]["attrs"].items() if k not in graph.links[index]
-                )
             stack += reversed(graph.children[index])
             for doubt in graph.doubts.get(index, ()):
                 if self.pins.setdefault(doubt, Opaque(graph, doubt)).graph is not graph:
@@ -71,27 +73,19 @@ class GraphWriter:
             self.nodes[places[id(graph), index]] = compact(self._renumbered(graph, index))
         return places[id(graph), root.index]
 
-    def _new_place(self) -> int:
-        while str(len(self.nodes)) in self._numbers:  # a stranger's plain number must not seem to name it
-            self.add(NULL)
-        return self.add(NULL)
-
     def _renumbered(self, graph: NodeGraph, index: int) -> dict[str, Any]:
         node = dict(graph.nodes[index])
         if "data" in node:
             node["data"] = [self._places[id(graph), item] for item in node["data"]]
         if "attrs" in node:
             links = {k: str(self._places[id(graph), v]) for k, v in graph.links[index].items()}
-            if index in graph.strangers:  # what it links to must follow it, to be known as a link again
-                own = self._places[id(graph), index]
-                for name, child in graph.links[index].items():
-                    if int(links[name]) < own and name not in ("span", "_checked_type_"):
-                        links[name] = str(place := self._new_place())
-                        self.nodes[place] = compact(self._renumbered(graph, child))
             tensors = {
                 k: str(self.tensor(graph.tensors[v])) for k, v in graph.tensor_links.get(index, {}).items()
             }
             node["attrs"] = node["attrs"] | links | tensors
+            if index in graph.strangers:
+                roles = ("n" if name in links else "t" if name in tensors else "-" for name in node["attrs"])
+                self._roles[self._places[id(graph), index]] = "".join(roles)
         return node
 
 

@@ -9,7 +9,7 @@ from relaytext.ir import MetaRef, Opaque
 from relaytext.ir.graph import GraphError, NodeGraph
 from relaytext.syntax.nodegraph.encode import Encoder
 from relaytext.syntax.nodegraph.entries import entries_of
-from relaytext.syntax.nodegraph.text import TVM_VERSION, in_tvm_layout
+from relaytext.syntax.nodegraph.text import in_tvm_layout
 from relaytext.syntax.nodegraph.writer import NULL, GraphWriter, write_graph
 
 #: A node to copy as it stands, or a function that adds one to a graph.
@@ -71,8 +71,7 @@ class Numbering:
             graph = first.graph
             places = {key: [_place(entry, graph) for entry in entries] for key, entries in table.items()}
             if places == _own_table(graph):
-                attrs = {"tvm_version": graph.version}
-                return in_tvm_layout(graph.root, graph.nodes, [t.encoded for t in graph.tensors], attrs)
+                return in_tvm_layout(graph.root, graph.nodes, [t.encoded for t in graph.tensors], graph.about)
 
         def fill(writer: GraphWriter) -> int:
             encoder = Encoder(writer, bare=not as_read, for_tvm=for_tvm)
@@ -83,7 +82,7 @@ class Numbering:
 
         writer, root = write_graph(fill)
         nodes = json.loads(f"[{','.join(writer.nodes)}]", strict=False)
-        return in_tvm_layout(root, nodes, list(writer.tensors), {"tvm_version": TVM_VERSION})
+        return in_tvm_layout(root, nodes, list(writer.tensors), writer.about)
 
 
 def _add_all(entries: list[Entry | None], writer: GraphWriter, encoder: Encoder) -> list[int]:
