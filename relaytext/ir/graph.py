@@ -15,16 +15,19 @@ from relaytext.ir.tensor import Tensor
 
 # In the JSON every field is a string, so only the type tells a number from the index of a node. These are
 # the types we know, beside the attribute records, and their numbers. Any other field of theirs is an index.
-_FAMILIES = ("tir.", "runtime.")
+_TVM = "IRModule SourceMap Source DictAttrs Target Executor Runtime Range GlobalVar"
+_TVM_TYPES = "FuncType TupleType TypeCall PrimType PointerType"
+_RELAY = """Var Id Call Function Let If Tuple Clause TypeData RefCreate RefRead RefWrite RefType TensorType
+    PatternWildcard PatternVar PatternConstructor PatternTuple"""
+_TIR = """Var SizeVar Any StringImm Add Sub Mul Div Mod FloorDiv FloorMod Min Max EQ NE LT LE GT GE And Or Not
+    Select Cast Let Call BufferLoad Ramp Broadcast Shuffle CommReducer BufferRegion MatchBufferRegion Block
+    BlockRealize While IfThenElse SeqStmt Evaluate LetStmt AttrStmt AssertStmt BufferStore BufferRealize
+    Allocate AllocateConst DeclBuffer Prefetch PrimFunc IndexMap"""
 _TYPES = {
-    *("IRModule", "SourceMap", "Source", "DictAttrs", "Target", "Executor", "Runtime", "Range", "GlobalVar"),
-    *("FuncType", "TupleType", "TypeCall", "PrimType", "PointerType", "SequentialSpan"),
-    *(
-        f"relay.{name}"
-        for name in ("Var", "Id", "Call", "Function", "Let", "If", "Tuple", "Clause", "TypeData")
-    ),
-    *(f"relay.{name}" for name in ("RefCreate", "RefRead", "RefWrite", "RefType", "TensorType")),
-    *(f"relay.Pattern{name}" for name in ("Wildcard", "Var", "Constructor", "Tuple")),
+    *_TVM.split(),
+    *_TVM_TYPES.split(),
+    *(f"relay.{name}" for name in _RELAY.split()),
+    *(f"tir.{name}" for name in _TIR.split()),
 }
 _POSITION = ("line", "column", "end_line", "end_column")
 _NUMBERS = {
@@ -199,7 +202,8 @@ class NodeGraph:
                 pairs = (node["keys"], items) if node.get("keys") else (items[::2], items[1::2])
                 items = sorted(zip(*pairs, strict=False))
             rest = sorted((k, v) for k, v in node.items() if k not in ("attrs", "data", "keys"))
-            done[index] = sha256(ascii((rest, sorted(fields.items()), items)).encode()).hexdigest()[:32]
+            digest = sha256(ascii((rest, sorted(fields.items()), items)).encode()).hexdigest()[:32]
+            done[index] = digest if node["type_key"] else "0"  # any null node is as good as node 0
         return done[root]
 
 
@@ -221,7 +225,7 @@ def _link_fields(node: dict[str, Any], index: int) -> list[str] | None:
         raise GraphError(f'"{clip(type_key)}" cannot be a type key', index)
     if not any(node.keys() - {"type_key"} <= allowed for allowed in _MEMBERS):
         raise GraphError(f"a node cannot have the members {clip(', '.join(node))}", index)
-    if not fields or type_key in _NUMBERS or type_key in _TYPES or type_key.startswith(_FAMILIES):
+    if not fields or type_key in _NUMBERS or type_key in _TYPES:
         return [name for name in fields if name not in _NUMBERS.get(type_key, ())]
     record = records().get(type_key)
     if record is None or record.fields.keys() != fields.keys():  # another release's or a fork's record

@@ -49,6 +49,12 @@ def test_tir_and_module_attributes_pass_through_text_and_back():
     assert tir(rt.save_json(rt.parse(text))) == tir(fixture_text(WITH_TIR))
 
 
+def test_the_numbers_of_a_forks_tir_node_are_not_taken_for_links():
+    graph = fixture_text(WITH_TIR).replace('"tir.Buffer"', '"tir.AcmeBuffer"')
+    again = json.loads(rt.save_json(rt.load_json(graph)))["nodes"]
+    assert {n["attrs"]["data_alignment"] for n in again if n["type_key"] == "tir.AcmeBuffer"} == {"64"}
+
+
 def test_an_expression_of_an_unknown_kind_is_kept():
     graph = rt.save_json(rt.parse("def @main() { abs(ref_read(ref(1))) }")).replace(
         "relay.RefRead", "acme.Peek"
