@@ -162,7 +162,6 @@ def type_data_label(data: TypeData) -> Hashable:
     return len(data.type_vars), constructors
 
 
-@collector_paused()
 def _describe(node: Any, numbers: dict[Expr, int]) -> object:
     labeller = Labeller()
     if isinstance(node, Expr):
@@ -174,6 +173,7 @@ def _describe(node: Any, numbers: dict[Expr, int]) -> object:
     return functions, types, labeller.attrs(node.attrs)
 
 
+@collector_paused()
 def structural_equal(a: Any, b: Any, map_free_vars: bool = False) -> bool:
     """Whether two modules, expressions, types or attribute values say the same.
 
@@ -195,6 +195,7 @@ def structural_equal(a: Any, b: Any, map_free_vars: bool = False) -> bool:
     return all(x is y for x, y in zip(ours, theirs, strict=True) if type(x) is Var and x not in bound)
 
 
+@collector_paused()
 def structural_hash(node: Any, map_free_vars: bool = False) -> int:
     """A 64-bit hash that is the same for structurally equal values, and the same in every run.
 
