@@ -29,7 +29,7 @@ from relaytext.ir import (
     Var,
     walk,
 )
-from relaytext.ir.attrs import RECORD, TYPE_KEY, fields_of
+from relaytext.ir.attrs import DEVICE_OPERATORS, RECORD, TYPE_KEY, fields_of
 from relaytext.ir.collector import collector_paused
 from relaytext.ir.ops import operators
 from relaytext.target import VirtualDevice
@@ -76,7 +76,7 @@ def old_attributes(nodes: Iterable[Expr]) -> list[Problem]:
 
 
 def _names_a_device(call: Call) -> bool:
-    return operator_name(call) in ("on_device", "device_copy", "memory.alloc_storage")
+    return operator_name(call) in DEVICE_OPERATORS
 
 
 class _Checker:

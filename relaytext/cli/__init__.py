@@ -53,11 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def complain(error: RelayTextError | OSError) -> int:
     """Report an error on standard error, and give the status that goes with it."""
-    named = isinstance(error, OSError) and error.filename is not None
-    print(
-        f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and named else error,
-        file=sys.stderr,
-    )
+    if isinstance(error, OSError) and error.filename is not None:
+        print(f"{error.filename}: {error.strerror}", file=sys.stderr)
+    else:
+        print(error, file=sys.stderr)
     return FAILED
 
 

@@ -6,9 +6,9 @@ import argparse
 import sys
 
 from relaytext.cli import FINE, FOUND, complain
-from relaytext.cli.inputs import name_of, read_text
+from relaytext.cli.inputs import name_of, read_input, read_text
 from relaytext.errors import RelayTextError, RelayValueError, printable
-from relaytext.syntax.files import is_json, read_module, write_atomically
+from relaytext.syntax.files import is_json, read_module, replace_text
 from relaytext.syntax.losses import losses
 from relaytext.syntax.reader import plain_text
 from relaytext.syntax.writer import STYLES, Printed, write
@@ -35,7 +35,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _show(path: str, args: argparse.Namespace) -> int:
-    printed = write(read_module(read_text(path), name_of(path)), args.style)
+    printed = write(read_input(path), args.style)
     report_renames(printed, name_of(path))
     runs_on = not printed.text.endswith("\n") and (len(args.files) > 1 or sys.stdout.isatty())
     print(printed.text, end="\n" * runs_on)
@@ -60,7 +60,7 @@ def _tidy(path: str, args: argparse.Namespace) -> int:
     if args.check:
         print(f"would reformat {name}")
         return FOUND
-    write_atomically(path, (printed.text.replace("\n", "\r\n") if "\r\n" in text else printed.text).encode())
+    replace_text(path, text.encode(), printed.text)
     report_renames(printed, name)
     print(f"reformatted {name}")
     return FINE

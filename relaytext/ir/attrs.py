@@ -192,9 +192,13 @@ def fields_of(op_name: str | None, attrs: Attrs) -> Mapping[str, Field]:
     return operators()[op_name].fields if op_name in operators() else {}
 
 
+#: The operators whose attributes name a device.
+DEVICE_OPERATORS = ("on_device", "device_copy", "memory.alloc_storage")
+
+
 def short_devices(op_name: str | None, attrs: Attrs) -> list[str]:
     """The keys whose values are strings, such as "cuda:0", where the operator takes a device."""
-    if op_name not in ("on_device", "device_copy", "memory.alloc_storage"):
+    if op_name not in DEVICE_OPERATORS:
         return []
     fields = operators()[op_name].fields
     strings = [key for key, value in attrs.written.items() if isinstance(plain(value), str)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from hashlib import sha256
 from typing import Any
 
@@ -105,9 +105,14 @@ def _outline(pattern: Pattern) -> str:
     return f"{type(pattern).__name__}({','.join(map(_outline, pattern.parts()))})"
 
 
+def tir_lines(text: str) -> Iterator[str]:
+    """What counts in the text of a TIR function: indentation and blank lines do not."""
+    return filter(None, map(str.strip, text.split("\n")))
+
+
 def _opaque(_: Labeller, expr: OpaqueExpr) -> Hashable:
     if isinstance(expr.node, str):
-        return "primfn", "\n".join(filter(None, map(str.strip, expr.node.split("\n"))))
+        return "primfn", "\n".join(tir_lines(expr.node))
     return "Opaque", expr.node.fingerprint
 
 

@@ -46,7 +46,7 @@ _NUMBERS = {
 }
 TYPE_KEY_PATTERN = re.compile(r"[-\w.:<>,]*")
 _MEMBERS = ({"attrs"}, {"keys", "data"}, {"repr_str", "repr_b64", "global_key"})
-_NOT_COMPARED = frozenset({"span", "_checked_type_"})
+NOT_COMPARED = frozenset({"span", "_checked_type_"})
 #: The attribute in which a graph that we renumbered says what the fields of its unknown nodes are, as in
 #: ``7:n-t``: node 7 has a link to a node, a plain value and a link to a tensor.
 ROLES = "relaytext_roles"
@@ -194,8 +194,8 @@ class NodeGraph:
         done = self._fingerprints
         for index in post_order([root], self.children.__getitem__, done):
             node = self.nodes[index]
-            fields = {k: v for k, v in node.get("attrs", {}).items() if k not in _NOT_COMPARED}
-            fields |= {k: done[v] for k, v in self.links[index].items() if k not in _NOT_COMPARED}
+            fields = {k: v for k, v in node.get("attrs", {}).items() if k not in NOT_COMPARED}
+            fields |= {k: done[v] for k, v in self.links[index].items() if k not in NOT_COMPARED}
             fields |= {k: self.tensors[v].fingerprint for k, v in self.tensor_links.get(index, {}).items()}
             items: list[Any] = [done[item] for item in node.get("data", ())]
             if node["type_key"] == "Map":
@@ -211,7 +211,7 @@ def _likely_roles(index: int, numbers: dict[str, int | None], orphans: set[int],
     counts = Counter(numbers.values())
 
     def role(name: str, number: int | None) -> str:
-        if name in _NOT_COMPARED or (number and number in orphans and number > index and counts[number] == 1):
+        if name in NOT_COMPARED or (number and number in orphans and number > index and counts[number] == 1):
             return "n"
         return "t" if name == "data" or (number in spare and len(numbers) == 1) else "-"
 

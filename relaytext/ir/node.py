@@ -184,7 +184,7 @@ class Constant(Expr):
 
     def numpy(self) -> NDArray[Any]:
         if isinstance(self.data, MetaRef):
-            raise self.error(f"{self.data} has no value, because the text came without its metadata")
+            raise self.error(self.data.complaint)
         return self.data.numpy()
 
     def __repr__(self) -> str:

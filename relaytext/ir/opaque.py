@@ -58,5 +58,10 @@ class MetaRef:
     def fingerprint(self) -> str:
         return str(self)
 
+    @property
+    def complaint(self) -> str:
+        """What to say where the value is needed."""
+        return f"{self} has no value, because the text came without its metadata"
+
     def __str__(self) -> str:
         return f"meta[{self.type_key}][{self.index}]"

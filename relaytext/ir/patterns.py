@@ -24,6 +24,10 @@ class Pattern(Nested):
         """The constructors and variables, from left to right."""
         return []
 
+    @property
+    def variables(self) -> list[Var]:
+        return [leaf for leaf in self.leaves() if isinstance(leaf, Var)]
+
     def with_leaves(self, leaves: Iterator[Expr]) -> Pattern:
         """A copy that takes its constructors and variables from ``leaves``."""
         return self
@@ -89,7 +93,7 @@ class Clause:
 
     @property
     def variables(self) -> list[Var]:
-        return [leaf for leaf in self.lhs.leaves() if isinstance(leaf, Var)]
+        return self.lhs.variables
 
 
 def binder(node: Expr) -> Var:

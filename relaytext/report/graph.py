@@ -45,7 +45,7 @@ class _Output(NamedTuple):
 
 class _Drawing:
     def __init__(self, mod: ir.Module) -> None:
-        self._mod, self._style, self._dot = mod, Plain(), Dot()
+        self._style, self._dot = Plain(), Dot()
         self._order = list(ir.walk(mod))
         found = placement(mod)
         self._devices, self._copies = found.devices, {copy.call: copy for copy in found.copies}

@@ -7,20 +7,14 @@ from typing import Any
 from relaytext import ir
 from relaytext.ir.attrs import Meta
 from relaytext.ir.tensor import FORMATS
+from relaytext.syntax.printing.lines import REFERENCES
 from relaytext.syntax.printing.numbering import Numbering
 from relaytext.syntax.printing.style import Style
 from relaytext.target import VirtualDevice
 
 #: The callees that are no more than a name.
 NAMED = (ir.Op, ir.Constructor, ir.GlobalVar)
-KEYWORDS: dict[type, str] = {
-    ir.Tuple: "tuple",
-    ir.If: "if",
-    ir.Match: "match",
-    ir.RefCreate: "ref",
-    ir.RefRead: "ref_read",
-    ir.RefWrite: "ref_write",
-}
+KEYWORDS: dict[type, str] = {ir.Tuple: "tuple", ir.If: "if", ir.Match: "match", **REFERENCES}
 
 
 class Plain(Style):

@@ -49,6 +49,11 @@ def save(node: Module | Expr, path: PathLike, *, style: StyleName = None) -> Non
     write_atomically(path, (save_json(node) if is_json(path) else write(node, style).text).encode())
 
 
+def replace_text(path: PathLike, old: bytes, text: str) -> None:
+    """Write text over a file that holds ``old``, with the line ends that it had."""
+    write_atomically(path, (text.replace("\n", "\r\n") if b"\r\n" in old else text).encode())
+
+
 def write_atomically(path: PathLike, data: bytes) -> None:
     """Replace a file in one step. It keeps its permissions, and a link to it stays a link."""
     if Path(path).exists() and not Path(path).is_file():  # a device or a pipe cannot be replaced

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from relaytext.ir import Module, PrimFunc
 from relaytext.syntax.reading.remarks import OMITTED
 from relaytext.syntax.tokens.lexer import KIND, is_comment, lexer_for
@@ -27,14 +29,16 @@ def losses(module: Module, printed: Printed, style: StyleName) -> list[str]:
     has_tir = any(isinstance(function, PrimFunc) for function in module.functions.values())
     if style and source.kept_table and not has_tir:
         found.append(f"{source.name}: the metadata has entries that nothing uses, which would be dropped")
+    gone = _comments(source.text) - _comments(printed.text)
     for kind, what in (("COMMENT", "comment"), ("ANNOTATION", "type or span comment"))[: 1 if style else 2]:
-        if (missing := _count(source.text, kind) - _count(printed.text, kind)) > 0:
+        if missing := gone[KIND[kind]]:
             found.append(f"{source.name}: {missing} {what}{'s' * (missing > 1)} would have no place")
     return found
 
 
-def _count(text: str, kind: str) -> int:
+def _comments(text: str) -> Counter[int]:
+    """How many comments there are of each kind of token."""
     lexer = lexer_for("file")
     tokens = [token for token in lexer.split(text) if is_comment(token) and not OMITTED.match(token)]
     kinds = lexer.kinds([*tokens, ""])
-    return sum(kinds[token] == KIND[kind] for token in tokens)
+    return Counter(kinds[token] for token in tokens)

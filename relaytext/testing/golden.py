@@ -14,7 +14,7 @@ from relaytext.errors import RelayTextError, RelayTypeError
 from relaytext.ir import Expr, Module
 from relaytext.report.diff import diff
 from relaytext.report.spelling import counted
-from relaytext.syntax.files import as_text, write_atomically
+from relaytext.syntax.files import as_text, replace_text
 from relaytext.syntax.jsonform import from_tvm
 from relaytext.syntax.reader import parse
 from relaytext.syntax.writer import write
@@ -89,7 +89,7 @@ class Golden:
             _fail(f"{complaint}\nRun pytest --relay-update to {'create' if old is None else 'rewrite'} it.")
         text = write(module, "canonical").text
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, (text.replace("\n", "\r\n") if b"\r\n" in (old or b"") else text).encode())
+        replace_text(path, old or b"", text)
         self._outcomes[path.name] = "created" if old is None else "updated"
 
     def _path(self, name: str | None) -> Path:

@@ -9,6 +9,8 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir.attrs import value_key
+from relaytext.ir.equality import tir_lines
+from relaytext.ir.graph import NOT_COMPARED
 from relaytext.report.spelling import Plain, counted
 from relaytext.target import VirtualDevice
 
@@ -116,8 +118,8 @@ def tensors(old: ir.Tensor, new: ir.Tensor) -> str:
 
 
 def _texts(old: str, new: str) -> str:
-    lines = (filter(None, map(str.strip, text.split("\n"))) for text in (old, new))
-    return next(contrast(a, b) for a, b in zip_longest(*lines, fillvalue="nothing") if a != b)
+    pairs = zip_longest(tir_lines(old), tir_lines(new), fillvalue="nothing")
+    return next(contrast(a, b) for a, b in pairs if a != b)
 
 
 def _opaque(old: ir.Opaque, new: ir.Opaque) -> str:
@@ -146,4 +148,4 @@ def _fields(node: ir.Opaque) -> dict[str, Any]:
     fields: dict[str, Any] = {"text": raw.get("repr_str"), **raw.get("attrs", {})}
     fields |= {name: ir.Opaque(graph, index) for name, index in links.items()}
     fields |= {name: graph.tensors[index] for name, index in graph.tensor_links.get(node.index, {}).items()}
-    return {name: value for name, value in fields.items() if name not in ("span", "_checked_type_")}
+    return {name: value for name, value in fields.items() if name not in NOT_COMPARED}

@@ -117,7 +117,7 @@ class ValueEncoder:
 
     def _absent(self, ref: ir.MetaRef) -> int:
         if self._for_tvm:
-            raise RelayValueError(f"{ref} has no value, because the text came without its metadata")
+            raise RelayValueError(ref.complaint)
         return self._named(ABSENT, str(ref))
 
     def _number(self, number: float, boxed: bool) -> int:

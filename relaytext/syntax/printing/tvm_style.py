@@ -180,13 +180,10 @@ class TvmStyle(Style):
         return ", ".join([f"{key}={self.value(value)}" for key, value in items.items()])
 
     def value(self, value: Any) -> str:
-        if isinstance(value, (ir.MetaRef, Verbatim)):
-            reason = "has no value, because the text came without its metadata"
-            raise (
-                unreadable(clip(value.fingerprint))
-                if isinstance(value, Verbatim)
-                else RelayValueError(f"{value} {reason}")
-            )
+        if isinstance(value, ir.MetaRef):
+            raise RelayValueError(value.complaint)
+        if isinstance(value, Verbatim):
+            raise unreadable(clip(value.fingerprint))
         if isinstance(value, ir.GlobalVar):
             return self.global_name(value.name_hint)
         if isinstance(value, ir.Attrs) or not self._is_inline(value):

@@ -195,7 +195,7 @@ class ExpressionBuilder(StatementBuilder):
 
     def clause_head(self, pattern: Pattern, at: int) -> tuple[Pattern, int, Hidden]:
         self.deepen(at, self.tokens[at + 1] != "{")
-        return pattern, at, self.bind_together([leaf for leaf in pattern.leaves() if isinstance(leaf, Var)])
+        return pattern, at, self.bind_together(pattern.variables)
 
     def clause(
         self, head: tuple[Pattern, int, Hidden], body: Expr

@@ -190,7 +190,7 @@ class Untyped(Values):
 
     def _clause(self) -> ir.Clause:
         pattern = self._pattern(2)
-        with self._seeing([leaf for leaf in pattern.leaves() if isinstance(leaf, ir.Var)]):
+        with self._seeing(pattern.variables):
             return ir.Clause(pattern, self.expr())
 
     def _pattern(self, depth: int) -> ir.Pattern:
