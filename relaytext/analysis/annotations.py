@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from relaytext.ir import Call, Constructor, Expr, Function, GlobalVar, Module, Op, Var, device_copy, on_device
-from relaytext.ir.attrs import TYPE_KEY, essential
+from relaytext.ir.attrs import TYPE_KEY, essential, plain
 from relaytext.ir.ops import operators
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
@@ -54,7 +54,7 @@ def move_of(node: Expr) -> Move | None:
     is_copy, fields = name == "device_copy", operators()[name].fields
     said = essential(node.attrs, fields)
     said.pop(TYPE_KEY, None)
-    values = {key: getattr(value, "value", value) for key, value in said.items()}
+    values = {key: plain(value) for key, value in said.items()}
     if not all(
         key in fields and isinstance(value, VirtualDevice if fields[key].type == "device" else bool)
         for key, value in values.items()

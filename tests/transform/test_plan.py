@@ -140,6 +140,7 @@ def test_a_conflict_shows_both_annotations():
         ('def @main(%a <virtual_device="metal">) { %a }', "4:11: there is no target for metal"),
         ("def @main(%a {virtual_device=meta[VirtualDevice][0]}) { %a }", "metadata is missing"),
         ("def @main(%a) { on_device(%a, device_type=1) }", "cannot be interpreted"),
+        ("def @main(%a) { on_device(%a, constrain_result={value=True}) }", "cannot be interpreted"),
         ("def @main(%a) { on_device(%a, meta[relay.attrs.OnDeviceAttrs][0]) }", "cannot be interpreted"),
     ],
 )
