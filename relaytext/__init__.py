@@ -24,10 +24,10 @@ _NAMES = {
         "RefWrite Span Tensor TensorType Tuple TupleGetItem TupleType Type TypeCall TypeData TypeVar Var "
         "bound_vars const device_copy free_vars on_device rewrite structural_equal structural_hash walk"
     ),
-    "syntax.reader": "parse parse_expr",
-    "syntax.writer": "print",
+    "syntax.parse.reader": "parse parse_expr",
+    "syntax.print.writer": "print",
     "syntax.files": "load save",
-    "syntax.jsonform": "from_tvm load_json save_json to_tvm",
+    "syntax.json.exchange": "from_tvm load_json save_json to_tvm",
     "syntax.logs": "read_log",
     "analysis": "check check_devices functions_by_target placement vm_param_devices",
     "transform": "Bind ExprBinder lambda_lift plan_devices substitute_bound_vars",
@@ -44,14 +44,14 @@ if typing.TYPE_CHECKING:
     from relaytext.report.diff import diff as diff
     from relaytext.syntax.files import load as load
     from relaytext.syntax.files import save as save
-    from relaytext.syntax.jsonform import from_tvm as from_tvm
-    from relaytext.syntax.jsonform import load_json as load_json
-    from relaytext.syntax.jsonform import save_json as save_json
-    from relaytext.syntax.jsonform import to_tvm as to_tvm
+    from relaytext.syntax.json.exchange import from_tvm as from_tvm
+    from relaytext.syntax.json.exchange import load_json as load_json
+    from relaytext.syntax.json.exchange import save_json as save_json
+    from relaytext.syntax.json.exchange import to_tvm as to_tvm
     from relaytext.syntax.logs import read_log as read_log
-    from relaytext.syntax.reader import parse as parse
-    from relaytext.syntax.reader import parse_expr as parse_expr
-    from relaytext.syntax.writer import print as print
+    from relaytext.syntax.parse.reader import parse as parse
+    from relaytext.syntax.parse.reader import parse_expr as parse_expr
+    from relaytext.syntax.print.writer import print as print
     from relaytext.target import *  # noqa: F403
     from relaytext.transform import *  # noqa: F403
 else:

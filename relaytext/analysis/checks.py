@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from relaytext.analysis.annotations import OLD_ATTRIBUTES, move_of, operator_name
+from relaytext.analysis.devices.annotations import OLD_ATTRIBUTES, move_of, operator_name
 from relaytext.analysis.problems import Problem, Severity, in_reading_order, named, problem, require_module
 from relaytext.analysis.scopes import scope_problems
 from relaytext.errors import clip, near_miss

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from relaytext.analysis.annotations import unannotated
+from relaytext.analysis.devices.annotations import unannotated
 from relaytext.analysis.problems import Problem, Severity, named, problem
 from relaytext.ir import Expr, Function, Let, Match, Var
 from relaytext.ir.expr import binders

@@ -8,7 +8,7 @@ from relaytext.cli import FINE
 from relaytext.cli.fmt import report_renames
 from relaytext.cli.inputs import name_of, read_input
 from relaytext.syntax.files import is_json, save, write_atomically
-from relaytext.syntax.writer import STYLES, write
+from relaytext.syntax.print.writer import STYLES, write
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,8 +10,8 @@ from relaytext.cli.inputs import name_of, read_input, read_text
 from relaytext.errors import RelayTextError, RelayValueError, printable
 from relaytext.syntax.files import is_json, read_module, replace_text
 from relaytext.syntax.losses import losses
-from relaytext.syntax.reader import plain_text
-from relaytext.syntax.writer import STYLES, Printed, write
+from relaytext.syntax.parse.reader import plain_text
+from relaytext.syntax.print.writer import STYLES, Printed, write
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from relaytext.cli.inputs import name_of, read_text
 from relaytext.errors import RelayValueError, printable
 from relaytext.ir import Call, Module, Op, structural_equal, walk
 from relaytext.syntax.logs import Dump, read_log
-from relaytext.syntax.writer import write
+from relaytext.syntax.print.writer import write
 
 Numbered = Iterator[tuple[int, Dump]]
 

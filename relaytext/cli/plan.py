@@ -8,7 +8,7 @@ import sys
 from relaytext.cli import FINE, FOUND
 from relaytext.cli.fmt import report_renames
 from relaytext.cli.inputs import name_of, read_input
-from relaytext.syntax.writer import STYLES, write
+from relaytext.syntax.print.writer import STYLES, write
 from relaytext.target import CompilationConfig
 from relaytext.transform import DeviceConflictError, plan_devices
 

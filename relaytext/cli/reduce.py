@@ -15,8 +15,8 @@ from relaytext.cli.inputs import name_of, read_text
 from relaytext.errors import RelayValueError, printable
 from relaytext.report.spelling import counted
 from relaytext.syntax.files import is_json, read_module, write_atomically
-from relaytext.syntax.jsonform import save_json
-from relaytext.syntax.writer import write
+from relaytext.syntax.json.exchange import save_json
+from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer import reductions
 from relaytext.testing.reducer.command import Outcome, execute, with_path
 from relaytext.testing.reducer.survey import Survey

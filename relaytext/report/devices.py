@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from relaytext.analysis import Copy, placement
-from relaytext.analysis.annotations import operator_name, unannotated
+from relaytext.analysis.devices.annotations import operator_name, unannotated
 from relaytext.errors import clip, printable
 from relaytext.ir import Module, walk
 from relaytext.target import VirtualDevice

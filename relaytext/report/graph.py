@@ -8,8 +8,8 @@ from textwrap import wrap
 from typing import NamedTuple
 
 from relaytext import ir
-from relaytext.analysis.annotations import operator_name
-from relaytext.analysis.places import known_type, placement
+from relaytext.analysis.devices.annotations import operator_name
+from relaytext.analysis.devices.places import known_type, placement
 from relaytext.errors import clip
 from relaytext.ir import Expr, Function
 from relaytext.ir.collector import collector_paused

@@ -7,9 +7,9 @@ from typing import Any
 from relaytext import ir
 from relaytext.ir.attrs import Meta
 from relaytext.ir.tensor import FORMATS
-from relaytext.syntax.printing.lines import REFERENCES
-from relaytext.syntax.printing.numbering import Numbering
-from relaytext.syntax.printing.style import Style
+from relaytext.syntax.print.lines import REFERENCES
+from relaytext.syntax.print.numbering import Numbering
+from relaytext.syntax.print.style import Style
 from relaytext.target import VirtualDevice
 
 #: The callees that are no more than a name.

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from relaytext.errors import ParseError, RelayValueError, Source
 from relaytext.ir import Expr, Module
-from relaytext.syntax.jsonform import load_json, save_json
-from relaytext.syntax.reader import parse
-from relaytext.syntax.writer import StyleName, write
+from relaytext.syntax.json.exchange import load_json, save_json
+from relaytext.syntax.parse.reader import parse
+from relaytext.syntax.print.writer import StyleName, write
 
 PathLike = str | os.PathLike[str]
 

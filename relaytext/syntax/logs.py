@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from relaytext.errors import ParseError, RelayTypeError
 from relaytext.ir import Module
-from relaytext.syntax.reader import as_module, plain_text, read
-from relaytext.syntax.reading.dumps import DUMP_START
+from relaytext.syntax.parse.dumps import DUMP_START
+from relaytext.syntax.parse.reader import as_module, plain_text, read
 
 _ESCAPED_DUMP = re.compile(r'(?:\{|;|"\])\\n')
 _NOTEBOOK_LINE = re.compile(r'\s*"(.*)",?\s*')

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import Counter
 
 from relaytext.ir import Module, PrimFunc
-from relaytext.syntax.reading.remarks import OMITTED
-from relaytext.syntax.tokens.lexer import KIND, is_comment, lexer_for
-from relaytext.syntax.writer import Printed, StyleName
+from relaytext.syntax.grammar.lexer import KIND, is_comment, lexer_for
+from relaytext.syntax.parse.remarks import OMITTED
+from relaytext.syntax.print.writer import Printed, StyleName
 
 
 def losses(module: Module, printed: Printed, style: StyleName) -> list[str]:

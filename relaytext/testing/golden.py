@@ -15,9 +15,9 @@ from relaytext.ir import Expr, Module
 from relaytext.report.diff import diff
 from relaytext.report.spelling import counted
 from relaytext.syntax.files import as_text, replace_text
-from relaytext.syntax.jsonform import from_tvm
-from relaytext.syntax.reader import parse
-from relaytext.syntax.writer import write
+from relaytext.syntax.json.exchange import from_tvm
+from relaytext.syntax.parse.reader import parse
+from relaytext.syntax.print.writer import write
 
 Outcome = Literal["created", "updated", "unchanged"]
 #: What became of each golden that a test has checked, by file name.

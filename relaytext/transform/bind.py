@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from relaytext.analysis.places import known_type
+from relaytext.analysis.devices.places import known_type
 from relaytext.analysis.problems import named
 from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir import (

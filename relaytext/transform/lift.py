@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 
-from relaytext.analysis.annotations import (
+from relaytext.analysis.devices.annotations import (
     Marker,
     closure_of,
     is_primitive,
@@ -14,9 +14,9 @@ from relaytext.analysis.annotations import (
     own_functions,
     unannotated,
 )
-from relaytext.analysis.constraints import Constraints
-from relaytext.analysis.domains import Domain, parts_of, place_of
-from relaytext.analysis.places import known_type, read_devices
+from relaytext.analysis.devices.constraints import Constraints
+from relaytext.analysis.devices.domains import Domain, parts_of, place_of
+from relaytext.analysis.devices.places import known_type, read_devices
 from relaytext.analysis.problems import require_module
 from relaytext.ir import (
     Attrs,

@@ -7,7 +7,7 @@ import pytest
 from support import TEXTS, every_text
 
 import relaytext as rt
-from relaytext.syntax.tokens import table
+from relaytext.syntax.grammar import table
 
 GRAMMAR = table.grammar_text()
 COARSE = {"TENSOR": "tensor", "DEVICE": "device", "ATTRS": "attrs"}

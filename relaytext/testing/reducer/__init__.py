@@ -13,7 +13,7 @@ from relaytext.errors import RelayValueError
 from relaytext.ir import Module
 from relaytext.ir.collector import collector_paused
 from relaytext.ir.limits import MAX_BLOCKS
-from relaytext.syntax.writer import write
+from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer.cutting import can_be_cut
 from relaytext.testing.reducer.moves import GUESSES, SAFE_MOVES, Move
 from relaytext.testing.reducer.survey import Survey

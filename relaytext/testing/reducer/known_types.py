@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from relaytext import ir
-from relaytext.analysis.annotations import operator_name
-from relaytext.analysis.places import known_type
+from relaytext.analysis.devices.annotations import operator_name
+from relaytext.analysis.devices.places import known_type
 from relaytext.ir import Expr, TensorType, TupleType, Type
 
 #: Operators whose result has the type of their first argument.

@@ -9,7 +9,7 @@ from itertools import count
 
 from relaytext import ir
 from relaytext.analysis import placement
-from relaytext.analysis.annotations import unannotated
+from relaytext.analysis.devices.annotations import unannotated
 from relaytext.ir import Expr, Function, Module, Var
 from relaytext.ir.expr import binders, dependencies
 from relaytext.ir.node import children_of

@@ -1,0 +1,140 @@
+"""Where the values of a planned module live."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from relaytext.analysis.devices.annotations import unannotated
+from relaytext.analysis.devices.constraints import Constraints
+from relaytext.analysis.devices.domains import place_of
+from relaytext.analysis.problems import require_module
+from relaytext.ir import (
+    Call,
+    Constant,
+    Constructor,
+    Expr,
+    Function,
+    Module,
+    Op,
+    Tensor,
+    TensorType,
+    TupleType,
+    Type,
+    Var,
+)
+from relaytext.ir.collector import collector_paused
+from relaytext.ir.dtypes import layout
+from relaytext.ir.node import children_of
+from relaytext.ir.order import post_order
+from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
+from relaytext.target.device import device_type_of
+
+
+class Copy(NamedTuple):
+    """A ``device_copy``. ``bytes`` is None unless the text gives the type of what is copied."""
+
+    call: Call
+    source: VirtualDevice
+    destination: VirtualDevice
+    bytes: int | None
+
+
+@dataclass(frozen=True, repr=False)
+class Placement:
+    """The device of every expression of a module, and its copies in the order in which they are computed."""
+
+    devices: Mapping[Expr, VirtualDevice]
+    copies: Sequence[Copy]
+
+    def __getitem__(self, expr: Expr) -> VirtualDevice:
+        return self.devices[expr]
+
+    def __contains__(self, expr: Expr) -> bool:
+        return expr in self.devices
+
+    def __repr__(self) -> str:
+        return f"<Placement of {len(self.devices)} expressions with {len(self.copies)} copies>"
+
+
+@collector_paused()
+def is_planned(mod: Module) -> bool:
+    """Whether every parameter and result has a device, and no ``on_device`` is still a mere hint."""
+    return Constraints(mod).is_planned
+
+
+def read_devices(mod: Module) -> Constraints:
+    """The constraints of a module, with all that follows from taking its annotations as a plan."""
+    constraints = Constraints(mod)
+    if constraints.has_signatures:
+        constraints.read_as_planned()
+    return constraints
+
+
+@collector_paused()
+def placement(mod: Module) -> Placement:
+    """The device of every expression. Where the module does not tell, it is unconstrained.
+
+    A function's device is that of its result. An operator has none, but each call of it has.
+
+    >>> from relaytext import parse
+    >>> mod = parse('fn (%x, virtual_device="cuda:0") { exp(%x) }')
+    >>> print(placement(mod)[mod["main"].params[0]])
+    cuda:0
+    """
+    constraints = read_devices(mod)
+    devices = {node: place_of(domain).device for node, domain in constraints.domains.items()}
+    for function in constraints.order:
+        if isinstance(function, Function) and function in constraints.sealed:
+            inside = post_order([function.body], children_of, devices)
+            devices.update(dict.fromkeys(inside, devices[function]))
+    devices.update({node: UNCONSTRAINED for node in devices if type(node) in (Op, Constructor)})
+    devices.update(
+        {function: UNCONSTRAINED for function in mod.functions.values() if function not in devices}
+    )
+    copies = [
+        Copy(call, place_of(constraints.parameters[call][0]).device, devices[call], _bytes_copied(call))
+        for call, move in constraints.moves.items()
+        if move.is_copy and isinstance(call, Call)
+    ]
+    return Placement(devices, copies)
+
+
+def known_type(node: Expr) -> Type | None:
+    """The type that is written at a node, or that a constant's data has."""
+    if isinstance(node, Constant) and isinstance(node.data, Tensor):
+        return TensorType(node.data.shape, node.data.dtype)
+    return (isinstance(node, Var) and node.type_annotation) or node.checked_type
+
+
+def _bytes_copied(copy: Call) -> int | None:
+    (value,) = copy.args
+    return _bytes(copy.checked_type or known_type(value) or known_type(unannotated(value)))
+
+
+def _bytes(type_: Type | None) -> int | None:
+    if isinstance(type_, TupleType):
+        sizes = [size for size in map(_bytes, type_.fields) if size is not None]
+        return sum(sizes) if len(sizes) == len(type_.fields) else None
+    if not isinstance(type_, TensorType) or not type_.dtype:
+        return None
+    _, bits, lanes = layout(type_.dtype)
+    dims = [dim for dim in type_.shape if isinstance(dim, int) and dim >= 0]
+    return math.prod(dims) * -(-bits * lanes // 8) if len(dims) == len(type_.shape) and lanes > 0 else None
+
+
+def functions_by_target(mod: Module) -> dict[Target | None, list[str]]:
+    """The names of the global functions, by the target of their result's device.
+
+    Functions for external code generators, and those that have no target, are under None.
+    """
+    require_module(mod)
+    external = device_type_of("ext_dev")
+    groups: dict[Target | None, list[str]] = {}
+    for name, function in mod.functions.items():
+        is_ours = isinstance(function, Function) and "Compiler" not in function.attrs
+        device = function.virtual_device if isinstance(function, Function) and is_ours else UNCONSTRAINED
+        groups.setdefault(None if device.device_type == external else device.target, []).append(name)
+    return groups

@@ -1,0 +1,51 @@
+"""TVM's JSON form of a program, and the way to and from TVM's own objects."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from relaytext.errors import RelayTextError, RelayTypeError, Source
+from relaytext.ir.collector import collector_paused
+from relaytext.syntax.json.decode import Decoder
+from relaytext.syntax.json.encode import Encoder
+from relaytext.syntax.json.text import compact, located, read_graph
+from relaytext.syntax.json.writer import write_graph
+
+
+@collector_paused()
+def load_json(src: str, *, name: str | None = None) -> Any:
+    """What ``tvm.ir.save_json`` wrote: a module, an expression, a type, a device or a target."""
+    if not isinstance(src, str):
+        raise RelayTypeError(f"expected JSON as a str, not {type(src).__name__}; use load for a file")
+    source = Source(src.removeprefix("\ufeff"), name)
+    graph = read_graph(source)
+    with located(source, 0):
+        return Decoder(graph).decode_root()
+
+
+@collector_paused()
+def save_json(node: Any) -> str:
+    """JSON that ``tvm.ir.load_json`` reads, a node to a line."""
+    writer, root = write_graph(lambda writer: Encoder(writer).value(node))
+    nodes = ",\n".join(writer.nodes)
+    tensors = [piece for tensor in writer.tensors for piece in (",\n", '"', tensor, '"')][1:]
+    head = f'{{"root":{root},"nodes":[\n{nodes}\n],"b64ndarrays":['
+    return "".join([head, *tensors, f'],"attrs":{compact(writer.about)}}}\n'])
+
+
+def from_tvm(node: Any) -> Any:
+    """One of TVM's modules, expressions, devices or targets as relaytext's."""
+    return load_json(_tvm().ir.save_json(node))
+
+
+def to_tvm(node: Any) -> Any:
+    """One of relaytext's modules, expressions, devices or targets as TVM's."""
+    return _tvm().ir.load_json(save_json(node))
+
+
+def _tvm() -> Any:
+    try:
+        import tvm.relay  # which gives Relay's nodes their Python classes
+    except ImportError as error:
+        raise RelayTextError(f"this needs TVM with Relay, that is, 0.19 or older: {error}") from None
+    return tvm

@@ -1,0 +1,106 @@
+"""The table behind ``meta[type_key][index]``, as it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from relaytext.errors import RelayValueError, clip
+from relaytext.ir import Attrs, Constant, Expr, MetaRef, Opaque, OpaqueExpr
+from relaytext.ir.attrs import Meta
+from relaytext.ir.document import Document
+from relaytext.ir.graph import GraphError, NodeGraph
+from relaytext.ir.node import as_device
+from relaytext.syntax.json.decode import Decoder, call_attrs
+from relaytext.syntax.json.entries import CONSTANT, DEVICE, entries_of
+from relaytext.target import VirtualDevice
+
+
+def is_record(token: str) -> bool:
+    """Whether a reference is to the attributes of a call."""
+    return token.startswith("meta[") and "Attrs][" in token
+
+
+class Table:
+    """The text's own metadata, and the lists that the caller gave in its place."""
+
+    def __init__(self, graph: NodeGraph | None, given: Mapping[str, Sequence[Any]] | None) -> None:
+        self._graph, self._given = graph, given or {}
+        self._entries = entries_of(graph) if graph else {}
+        self._decoder = Decoder(graph) if graph else None
+        self._values: dict[MetaRef, Any] = {}
+        self._by_token: dict[str, Any] = {}
+        self._exprs: dict[tuple[int, str], Expr] = {}
+
+    def read(self, token: str) -> Any:
+        """A device that knows its entry, an Opaque, a MetaRef if it is absent, or else a value in a Meta."""
+        if token not in self._by_token:
+            if (ref := MetaRef.parse(token)) not in self._values:
+                self._values[ref] = self._look_up(ref)
+            self._by_token[token] = self._values[ref]
+        return self._by_token[token]
+
+    def _look_up(self, ref: MetaRef) -> Any:
+        key, index = ref.type_key, ref.index
+        listed = self._given.get(key, self._entries.get(key))
+        if listed is not None and index >= len(listed):
+            raise RelayValueError(f"index {index} is out of range for a table of {len(listed)} {clip(key)}")
+        entry = value = None
+        if key in self._given:
+            value = self._given[key][index]
+            if key in (CONSTANT, DEVICE) and not isinstance(value, Expr):
+                value = Constant(value) if key == CONSTANT else as_device(value)
+        elif listed and self._graph and self._decoder:
+            entry = Opaque(self._graph, listed[index])
+            try:
+                value = self._decoder.decode(entry.index)
+            except GraphError as error:
+                raise RelayValueError(f"{ref} cannot be read: node {error.index}: {error}") from None
+        if value is None:
+            return VirtualDevice.absent(index) if key == DEVICE else ref
+        if isinstance(value, VirtualDevice):
+            return value.spelled(Meta(key, None, entry))
+        if isinstance(value, Opaque) and value.type_key == key:
+            return value
+        return Meta(key, value.value if isinstance(value, Meta) else value, entry)
+
+    def read_expr(self, token: str, source: Document, at: int, comment: str) -> Expr:
+        """One node for all the uses of an entry, or if only its comment says what it is, for each comment."""
+        found = self.read(token)
+        key = id(found), "" if isinstance(found, Meta) else comment
+        if key not in self._exprs:
+            value = found.value if isinstance(found, Meta) else found
+            if isinstance(value, Constant):  # its type and span are what the text says of them
+                value = Constant(value.data, entry=found.entry, source=source, at=at)
+            elif isinstance(value, MetaRef) and value.type_key == CONSTANT:
+                value = Constant(value, source=source, at=at)
+            elif isinstance(value, (MetaRef, Opaque)):
+                value = OpaqueExpr(value, source=source, at=at)
+            elif not isinstance(value, Expr):
+                raise RelayValueError(f"{token} is not an expression")
+            self._exprs[key] = value
+        return self._exprs[key]
+
+    def read_record(self, token: str, op_name: str | None) -> Attrs:
+        found = self.read(token)
+        return (
+            call_attrs(found.value, op_name, found.entry)
+            if isinstance(found, Meta)
+            else call_attrs(found, op_name)
+        )
+
+    def kept(self, has_tir: bool) -> dict[str, list[Opaque | None]]:
+        """The whole table, if it has entries that no node names or that opaque text may name."""
+        graph, entries = self._graph, self._entries
+        if graph is None:
+            return {}
+        unnamed = (
+            node and MetaRef(key, index) not in self._values and key not in self._given
+            for key, nodes in entries.items()
+            for index, node in enumerate(nodes)
+        )
+        if not has_tir and not any(unnamed):
+            return {}
+        return {
+            key: [Opaque(graph, node) if node else None for node in nodes] for key, nodes in entries.items()
+        }

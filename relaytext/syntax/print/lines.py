@@ -1,0 +1,235 @@
+"""The lines of TVM's layout: which nodes get temps, and in what order.
+
+A node is first *built*, which gives it a text in terms of its children. It becomes *ready* when something
+uses it, which usually gives it a temp. A block is built by a generator that yields the nodes it needs built,
+so one loop does all the work and nothing recurses.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Generator
+from itertools import chain
+from typing import Any
+
+from relaytext import ir
+from relaytext.errors import RelayValueError
+from relaytext.ir import Call, Constant, Constructor, Expr, Function, Let, Op, Var
+from relaytext.ir.attrs import NO_ATTRS
+from relaytext.ir.node import children_of
+from relaytext.syntax.grammar.literals import REBOUND
+from relaytext.syntax.print.naming import Names, Precautions
+from relaytext.syntax.print.remarks import RemarkPrinter
+from relaytext.syntax.print.style import Style
+
+#: Yields the nodes that must be built before it can go on, and returns a text.
+Steps = Generator[Expr, None, str]
+
+REFERENCES = {ir.RefCreate: "ref", ir.RefRead: "ref_read", ir.RefWrite: "ref_write"}
+_TAKES_A_FIELD = re.compile(r"^(?:%|meta\[|-?[0-9][-+.\w]*[fi])|\*/$")
+_WITHOUT_COMMENT = frozenset({Let, ir.If, ir.Match, *REFERENCES})
+
+
+def indented(text: str) -> str:
+    return "  " + text.replace("\n", "\n  ")
+
+
+class Lines:
+    def __init__(
+        self, style: Style, names: Names, remarks: RemarkPrinter | None, precautions: Precautions
+    ) -> None:
+        self._style, self._names, self._remarks = style, names, remarks
+        #: Whether a block among a node's operands gets its temp at once.
+        self._eager = precautions.eager_blocks
+        #: The precautions that this print turned out to need.
+        self.needs_eager_blocks = self.needs_functions_apart = False
+        #: The nodes that were printed in place. A later function has no way to refer to one.
+        self._inlined: set[Expr] = set()
+        self._built: dict[Expr, str] = {}
+        self._ready: dict[Expr, str] = {}
+        self._lines: list[str] = []
+        self._temps = 0
+        self._depth = 0
+        self._root: Expr | None = None
+        self._uses: Counter[Expr] | None = None
+        #: Let variables whose value is being printed, and which that value's temps precede.
+        self._unbound: set[Expr] = set()
+        self._callees: dict[Expr, str] = {}
+
+    def _run(self, steps: Steps) -> str:
+        built, ready = self._built, self._ready
+        stack: list[Any] = [[None, steps]]
+        while True:
+            node = stack.pop()
+            kind = type(node)
+            if kind is tuple:  # its children are built
+                built[node[0]] = node[1](self, node[0])
+            elif kind is list:  # a block under way
+                try:
+                    stack += node, next(node[1])
+                except StopIteration as done:
+                    if node[0] is None:
+                        return done.value  # type: ignore[no-any-return]
+                    built[node[0]] = done.value
+                    if self._eager and type(stack[-1]) is not list:
+                        self._use(node[0])
+            elif node in ready or node in built:
+                continue
+            elif kind in _FLAT:
+                stack.append((node, _FLAT[kind]))
+                for child in reversed(node.children()):
+                    if child not in ready:
+                        stack.append(child)
+            elif kind in _ATOMS or not isinstance(node, Expr):
+                self._leaf(node)
+            else:
+                stack.append([node, self._steps(node)])
+
+    def _steps(self, node: Expr) -> Steps:
+        """Builds a node that holds blocks."""
+        raise NotImplementedError
+
+    def _leaf(self, node: Expr) -> None:
+        style = self._style
+        if isinstance(node, Var):
+            if node in self._unbound:
+                self._names.delicate.add(self._names.given[node])
+            self._built[node] = "" if node in self._unbound else self._binder(node, free=True)
+        elif isinstance(node, (Op, Constructor)):
+            self._ready[node] = ""  # left to each user, since a callee is not spelled like a value
+        elif isinstance(node, ir.GlobalVar):
+            self._ready[node] = style.global_name(node.name_hint)
+        elif isinstance(node, Constant):
+            self._built[node] = "" if style.unshares_constants else style.constant(node)
+        elif isinstance(node, ir.OpaqueExpr) and not isinstance(node.node, str):
+            self._built[node] = style.value(node.node)
+        else:
+            raise self._error(node, f"{node!r} cannot be part of an expression")
+
+    def _binder(self, var: Var, free: bool = False) -> str:
+        names, style = self._names, self._style
+        if var in names.given:
+            style.check_rebound(var)
+            names.delicate.add(names.given[var])
+            names.taken.add(names.given[var])
+            if free:
+                names.note_free(var)
+            name = names.spelled(names.given[var])
+            text = name + REBOUND
+        else:
+            text = name = names.give(var, free=free)
+            if not var.virtual_device.is_fully_unconstrained:
+                text += style.placed(var)
+            if var.type_annotation is not None:
+                text += ": " + style.type(var.type_annotation)
+            text += style.comment(var)
+        if not free:
+            self._ready[var] = name
+        return text
+
+    def _error(self, node: object, message: str) -> Exception:
+        located = node if isinstance(node, Expr) and node.source else self._root
+        return located.error(message) if located else AssertionError(message)
+
+    def _use(self, node: Expr) -> str:
+        """What stands for a built node in its user's text. The first use gives it a temp."""
+        if text := self._ready.get(node):
+            return text
+        kind = type(node)
+        if kind in _ATOMS:
+            return self._use_atom(node)
+        text = self._built.pop(node)
+        if node in self._inlined:
+            self.needs_functions_apart = True
+        if kind is Let:
+            text = f"(\n{indented(text)}\n)"
+        elif kind not in _WITHOUT_COMMENT:
+            text += self._style.comment(node)
+        elif kind is ir.Match and self._style.for_tvm:
+            text = f"({text})"
+        temp = self._ready[node] = f"%{self._temps}"
+        self._temps += 1
+        line = f"{temp} = {text};"
+        self._lines.append(self._remarks.around(line, node) if self._remarks else line)
+        return temp
+
+    def _use_atom(self, node: Expr) -> str:
+        style = self._style
+        if isinstance(node, (Op, Constructor)):
+            return style.uncalled(node, is_also_a_variable=self._names.is_variable(repr(node)))
+        if isinstance(node, Var):
+            name = self._names.spelled(self._names.given[node])
+            if node not in self._unbound:
+                style.check_free(node)
+                line = f"free_var {self._built.pop(node)};"
+                self._lines.append(self._remarks.around(line, node) if self._remarks else line)
+                self._ready[node] = name
+            return name
+        if isinstance(node, Constant) and style.unshares_constants:
+            return style.constant(node) + style.comment(node)
+        self._ready[node] = self._built.pop(node) + style.comment(node)
+        return self._ready[node]
+
+    def _is_inlined(self, node: Expr) -> bool:
+        """Whether a node in a result's place is printed there, because nothing else uses it."""
+        if node in self._ready or type(node) in _ATOMS:
+            return False
+        root = self._root
+        if node is root or (isinstance(root, Function) and node is root.body and self._depth <= 1):
+            return True
+        if self._uses is None and root:
+            self._uses = Counter(chain.from_iterable(map(children_of, ir.walk(root))))
+        return self._uses is not None and self._uses[node] <= 1
+
+    def _tail(self, node: Expr) -> str:
+        if not self._is_inlined(node):
+            return self._use(node)
+        text = self._built.pop(node)
+        self._inline(node)
+        if text.isdigit() and "[" not in self._style.comment(node).partition(" span=")[0]:
+            text += "()"  # a constructor that would be taken for a number here
+        return text if type(node) in _WITHOUT_COMMENT else text + self._style.comment(node)
+
+    def _inline(self, node: Expr) -> None:
+        self.needs_functions_apart |= node in self._inlined
+        self._inlined.add(node)
+
+    # Nodes that are one line
+
+    def _call(self, call: Call) -> str:
+        ready, op = self._ready, call.op
+        parts = [ready.get(arg) or self._use(arg) for arg in call.args]
+        if call.attrs is not NO_ATTRS or self._style.for_tvm:
+            try:
+                attrs = self._style.call_attrs(call.attrs, op.name if isinstance(op, Op) else None)
+            except RelayValueError as error:
+                raise self._error(call, str(error)) from None
+            if attrs:
+                parts.append(attrs)
+        if not isinstance(op, (Op, Constructor)):
+            return f"{self._use(op)}({', '.join(parts)})"
+        name = self._callees.get(op) or self._callees.setdefault(op, self._style.callee(op))
+        return name if not parts and self._style.needs_no_brackets(op) else f"{name}({', '.join(parts)})"
+
+    def _tuple(self, node: ir.Tuple) -> str:
+        return f"({', '.join(map(self._use, node.fields))}{',' * (len(node.fields) == 1)})"
+
+    def _projection(self, node: ir.TupleGetItem) -> str:
+        operand = node.tuple_value
+        text = self._use(operand)
+        if isinstance(operand, Var):
+            name = self._names.given[operand]
+            bare = text[1] != '"' and operand not in self._unbound
+            bare = bare and not self._names.needs_brackets(f"{name}.{node.index}")
+        else:
+            bare = _TAKES_A_FIELD.search(text) is not None
+        return f"{text}.{node.index}" if bare else f"({text}).{node.index}"
+
+
+_ATOMS = frozenset({Var, Op, Constructor, ir.GlobalVar, Constant, ir.OpaqueExpr, ir.PrimFunc})
+_FLAT: dict[type, Callable[[Lines, Any], str]] = {
+    Call: Lines._call,
+    ir.Tuple: Lines._tuple,
+    ir.TupleGetItem: Lines._projection,
+}

@@ -1,0 +1,194 @@
+"""From nodes to text."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from relaytext import ir
+from relaytext.errors import RelayTypeError, RelayValueError, near_miss
+from relaytext.ir import Expr, Function, MetaRef, Module, PrimFunc
+from relaytext.ir.collector import collector_paused
+from relaytext.ir.document import Document
+from relaytext.syntax.grammar.literals import word
+from relaytext.syntax.print.layout import Layout
+from relaytext.syntax.print.lines import indented
+from relaytext.syntax.print.naming import Names, Precautions
+from relaytext.syntax.print.numbering import Numbering, Reserved
+from relaytext.syntax.print.remarks import RemarkPrinter
+from relaytext.syntax.print.style import Style
+
+StyleName = Literal["canonical", "tvm"] | None
+STYLES = ("canonical", "tvm")
+
+_HEADER = '#[version = "0.0.5"]'
+# TVM's words, with the spaces that end two of the lines: they are part of the format.
+_OMITTED = (
+    "/* For debugging purposes the metadata section has been omitted.\n"
+    " * If you would like to see the full metadata section you can set the \n"
+    " * option to `True` when invoking `astext`. \n"
+    " */"
+)
+
+
+class Printed(NamedTuple):
+    text: str
+    #: The names that could not be kept, as ``(node, old name, new name)``; the node is None for a global.
+    renamed: list[tuple[Expr | None, str, str]]
+
+
+def print(node: Module | Expr, *, style: StyleName = None) -> str:
+    """The text of a module or an expression.
+
+    By default it is spelled as it was read, in TVM's layout. The ``"canonical"`` style gives the same bytes
+    for a program however it was spelled, and ``"tvm"`` gives text that TVM 0.19 can parse.
+    """
+    return write(node, style).text
+
+
+def write(node: Module | Expr, style: StyleName, keep_comments: bool = False) -> Printed:
+    """Like ``print``. The default style always keeps comments."""
+    if not isinstance(node, (Module, Expr)):
+        raise RelayTypeError(f"expected a module or an expression to print, not {type(node).__name__}")
+    kind = _style_class(style)
+    source = node.source if isinstance(node, Module) or (node.source and node.source.lone) else None
+    kept = source.kept_table if source and kind.as_read else {}
+    reserved: Reserved = {
+        MetaRef(key, i): entry for key in kept for i, entry in enumerate(kept[key]) if entry
+    }
+    precautions = Precautions()
+    while True:
+        file = _File(node, source, kind, Numbering(reserved), precautions, keep_comments or kind.as_read)
+        with collector_paused():
+            code = file.code()
+        if file.reads_back():
+            return Printed("".join([code, *file.trailer()]), file.renamed())
+        reserved = file.style.table.reserved
+
+
+def _style_class(style: StyleName) -> type[Style]:
+    if style is None:
+        return Style
+    if style == "canonical":
+        from relaytext.syntax.print.canonical import CanonicalStyle
+
+        return CanonicalStyle
+    if style == "tvm":
+        from relaytext.syntax.print.tvm_style import TvmStyle
+
+        return TvmStyle
+    offer = near_miss(str(style), STYLES) or '; the styles are None, "canonical" and "tvm"'
+    raise RelayValueError(f"there is no style {style!r}{offer}")
+
+
+class _File:
+    """One try at printing a whole text."""
+
+    def __init__(
+        self,
+        node: Module | Expr,
+        source: Document | None,
+        kind: type[Style],
+        table: Numbering,
+        precautions: Precautions,
+        keep_comments: bool,
+    ) -> None:
+        self._node, self._source = node, source
+        self._module = node if isinstance(node, Module) else Module()
+        self._commented = (source or node.source) if keep_comments else None
+        self.style = kind(self._module, source, table)
+        self.style.shares_across_functions &= not precautions.functions_apart
+        self.names = Names(self.style, precautions)
+        self._precautions = precautions
+        self._remarks = (
+            RemarkPrinter(self._commented) if self._commented and self._commented.remarks else None
+        )
+        self._layout = Layout(self.style, self.names, self._remarks, precautions)
+
+    def code(self) -> str:
+        module, style = self._module, self.style
+        lone = self._lone_expression()
+        attrs = [f"#[attrs({style.function_attrs(module.attrs)})]"] if module.attrs else []
+        if lone is not None:
+            body = self._layout.expression(lone)
+        else:
+            items = [
+                self._data_type(module.type_definitions[name]) for name in sorted(module.type_definitions)
+            ]
+            items += [self._definition(name, module[name]) for name in sorted(module.functions)]
+            body = "\n".join(f"{item}\n" for item in items)
+        devices = [f"#[device {word(name)} = {text}]" for name, text in style.declarations.items()]
+        head = [*filter(None, [self._header(is_empty=not body and not attrs)]), *devices, *attrs]
+        if self._commented is self._source and self._commented:
+            before, after = self._commented.outer_remarks
+            head[:0] = before
+            body += "".join(f"{comment}\n" if lone is None else f"\n{comment}" for comment in after)
+        return "\n".join([*head, body])
+
+    def reads_back(self) -> bool:
+        """False if this try was ambiguous. The precautions then say what the next must avoid."""
+        layout, precautions = self._layout, self._precautions
+        if layout.needs_functions_apart:  # which changes what else is ambiguous
+            precautions.functions_apart = True
+            return False
+        precautions.eager_blocks |= layout.needs_eager_blocks
+        return not (self.names.take_precautions() or layout.needs_eager_blocks or self.style.table.clashed)
+
+    def _header(self, is_empty: bool) -> str:
+        if self._source and self.style.as_read:
+            return self._source.header or _HEADER * is_empty
+        wanted = isinstance(self._node, Module) or not self.style.as_read or self.style.table.has_entries
+        return _HEADER * wanted
+
+    def _lone_expression(self) -> Expr | None:
+        """What to print instead of items: a module that was read as an expression prints as one if it can."""
+        module = self._node
+        if isinstance(module, Expr):
+            return module
+        if not (self._source and self._source.lone and self.style.as_read):
+            return None
+        main = module.functions.get("main")
+        has_more = len(module.functions) > 1 or module.type_definitions or module.attrs
+        if has_more or not isinstance(main, Function):
+            return None
+        if main.source is not None or isinstance(main.body, Function):
+            return main
+        extras = (
+            main.ret_type or main.type_params or main.attrs or not main.virtual_device.is_fully_unconstrained
+        )
+        return main if extras or list(main.params) != ir.free_vars(main.body) else main.body
+
+    def _definition(self, name: str, function: Function | PrimFunc) -> str:
+        name = self.style.global_name(name)
+        if isinstance(function, PrimFunc):
+            return self._remarked(f"{name} = {self.style.primfn(function)}", function)
+        return self._remarked(self._layout.definition(name, function), function)
+
+    def _data_type(self, data: ir.TypeData) -> str:
+        style, lines = self.style, []
+        head = f"type {style.word(data.header.name_hint)}{style.type_params(data.type_vars)}"
+        for constructor in data.constructors:
+            fields = f"({style.types(constructor.inputs)})" if constructor.inputs else ""
+            lines.append(self._remarked(f"{style.constructor_name(constructor)}{fields},", constructor))
+        text = f"{head} {{\n{indented(chr(10).join(lines))}\n}}"
+        return self._remarks.around_token(text, data.at) if self._remarks else text
+
+    def _remarked(self, line: str, node: Expr) -> str:
+        return self._remarks.around(line, node) if self._remarks else line
+
+    def trailer(self) -> list[str]:
+        table, style = self.style.table, self.style
+        source = self._source if style.as_read else None
+        if table.has_entries:
+            mark = "METADATA:" if source and source.header.startswith("v") else "#[metadata]"
+            return [
+                f"\n{mark}\n",
+                *table.to_json(as_read=style.as_read, for_tvm=style.for_tvm),
+                "\n" * (not style.as_read),
+            ]
+        if source and source.trailer == "omitted":
+            return ["\n", _OMITTED]
+        return ["\n"] if style.as_read and (table.reserved or (source and source.trailer)) else []
+
+    def renamed(self) -> list[tuple[Expr | None, str, str]]:
+        variables = [(var, repr(var), f"%{name}") for var, name in self.names.changed]
+        return [*variables, *((None, old, new) for old, new in self.style.renamed.items())]

@@ -1,0 +1,109 @@
+"""What planning makes of ``on_device`` hints before it unifies anything."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+
+from relaytext.analysis.devices.annotations import ATOMS
+from relaytext.analysis.devices.constraints import Constraints
+from relaytext.ir import Call, Expr, Function, Let, Module, TupleGetItem, device_copy
+from relaytext.ir.order import post_order
+from relaytext.target import UNCONSTRAINED, VirtualDevice
+
+
+def settle_hints(mod: Module, read: Constraints) -> Module:
+    """Pin the hint on a let's value or a function's body, and move a hint on a tuple out to its field.
+
+    A field is then copied alone, and a variable or a result lives where the hint says.
+    """
+    hints = {call for call, move in read.moves.items() if move.is_hint}
+
+    def pin(value: Expr) -> Expr:
+        if value not in hints or not isinstance(value, Call):
+            return value
+        if not isinstance(value.args[0], ATOMS):
+            return value.replace(attrs=value.attrs | {"constrain_result": True})
+        # Nothing is computed here, so a variable that has to live elsewhere can be fetched.
+        fetched = value.replace(attrs=value.attrs | {"constrain_result": True, "constrain_body": False})
+        return value.replace(args=(fetched,))
+
+    def settle(old: Expr, new: Expr) -> Expr:
+        if isinstance(new, TupleGetItem) and (hint := new.tuple_value) in hints and isinstance(hint, Call):
+            new = hint.replace(args=(new,), checked_type=new.checked_type)
+            hints.add(new)
+        elif isinstance(new, Let) and (value := pin(new.value)) is not new.value:
+            return new.replace(value=value)
+        elif isinstance(new, Function) and (body := pin(new.body)) is not new.body:
+            return new.replace(body=body)
+        elif old in hints:
+            hints.add(new)
+        return new
+
+    return _rewritten(mod, read, settle) if hints else mod
+
+
+def copy_shared_arguments(mod: Module, read: Constraints) -> tuple[Module, set[Expr]]:
+    """Copy each argument that calls on different devices share. Gives the new module and the new copies.
+
+    This is a guess from the hints alone: it takes every call for an operator's.
+    """
+    guesses, shared = _guess(read)
+    copies: set[Expr] = set()
+
+    def canonical(node: Expr) -> VirtualDevice:
+        return read.canonical(guesses.get(node, UNCONSTRAINED))
+
+    def repair(old: Expr, new: Expr) -> Expr:
+        if not isinstance(old, Call) or not isinstance(new, Call) or shared.isdisjoint(old.args):
+            return new
+        args = list(new.args)
+        for i, arg in enumerate(old.args):
+            if arg in shared and UNCONSTRAINED != canonical(old) != canonical(arg):
+                copy = device_copy(args[i], canonical(arg), canonical(old))
+                args[i] = copy.replace(checked_type=arg.checked_type)
+                copies.add(args[i])
+        return new.replace(args=args) if tuple(args) != new.args else new
+
+    return _rewritten(mod, read, repair) if shared else mod, copies
+
+
+def _guess(read: Constraints) -> tuple[Mapping[Expr, VirtualDevice], set[Expr]]:
+    """The device that each node is first wanted on, and the arguments that are also wanted on another."""
+    guesses: dict[Expr, VirtualDevice] = {}
+    shared: set[Expr] = set()
+
+    def want(node: Expr, device: VirtualDevice) -> bool:
+        joined = guesses.get(node, UNCONSTRAINED).join(device)
+        if joined is not None:
+            guesses[node] = joined
+        return joined is not None
+
+    def hand_down(node: Expr) -> Sequence[Expr]:
+        if not isinstance(node, Call):
+            return read.operands[node]
+        device = guesses.get(node, UNCONSTRAINED)
+        if move := read.moves.get(node):
+            want(node, move.destination)
+            device = device if move.source.is_fully_unconstrained else move.source
+        if not device.is_fully_unconstrained:
+            for arg in node.args:
+                if not want(arg, device) and (arg not in read.moves or read.moves[arg].is_copy):
+                    shared.add(arg)
+        return node.args
+
+    if read.moves:
+        post_order(read.roots, hand_down)
+    return guesses, shared
+
+
+def _rewritten(mod: Module, read: Constraints, rule: Callable[[Expr, Expr], Expr]) -> Module:
+    """Like ``rewrite``, but the rule also sees the node as it was, and sealed functions stay."""
+    done: dict[Expr, Expr] = {}
+    for old in read.order:
+        if read.operands[old] and old not in read.sealed:
+            before = old.children()
+            changed = not done.keys().isdisjoint(before)
+            new = rule(old, old.with_children([done.get(c, c) for c in before]) if changed else old)
+            if new is not old:
+                done[old] = new
+    return mod.replace(functions={name: done.get(f, f) for name, f in mod.functions.items()}) if done else mod
