@@ -1,6 +1,16 @@
+"""Where the ``relaytext`` command starts."""
+
 import sys
 
-from relaytext.cli import main
+
+def main() -> int:
+    try:
+        from relaytext import cli  # here, since Ctrl-C can come while it is imported
+
+        return cli.main()
+    except KeyboardInterrupt:
+        return 130
+
 
 if __name__ == "__main__":
     sys.exit(main())

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import argparse
-import io
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from relaytext import __version__
+from relaytext.cli.process import take_over
 from relaytext.errors import RelayTextError
 
 FINE, FOUND, FAILED = 0, 1, 2
@@ -30,19 +29,25 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 0 for fine, 1 for differences or problems, 2 for could not run."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
-    args = _parse_arguments(sys.argv[1:] if argv is None else argv)
+    """Run a command. The status is 0 for fine, 1 for differences or problems, 2 for could not run.
+
+    Without ``argv`` this is the process's own command. With it, the process is left as it is.
+    """
+    if argv is not None:
+        return _run(argv)
+    output = take_over()
+    status = _run(sys.argv[1:])
+    sys.stdout.flush()
+    if output.failure:
+        return complain(RelayTextError(f"cannot write to standard output: {output.failure.strerror}"))
+    return status
+
+
+def _run(argv: Sequence[str]) -> int:
     try:
+        args = _parse_arguments(argv)
         status: int = args.run(args)
-        sys.stdout.flush()
         return status
-    except BrokenPipeError:
-        # The reader has all it wants. Python flushes again on exit, so give it somewhere to write.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return FINE
     except (RelayTextError, OSError) as error:
         return complain(error)
     except MemoryError:

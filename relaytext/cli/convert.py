@@ -7,8 +7,8 @@ import argparse
 from relaytext.cli import FINE
 from relaytext.cli.fmt import report_renames
 from relaytext.cli.inputs import name_of, read_input
-from relaytext.syntax.files import is_json, save, write_atomically
-from relaytext.syntax.print.writer import STYLES, write
+from relaytext.syntax.files import write_program
+from relaytext.syntax.print.writer import STYLES, Printed, write
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,13 +21,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     module = read_input(args.input)
-    if is_json(args.output):
-        save(module, args.output)
-        return FINE
-    printed = write(module, args.style)
+    printed: Printed | None
     if args.output == "-":
+        printed = write(module, args.style)
         print(printed.text, end="")
     else:
-        write_atomically(args.output, printed.text.encode())
-    report_renames(printed, name_of(args.input))
+        printed = write_program(module, args.output, args.style)
+    if printed:
+        report_renames(printed, name_of(args.input))
     return FINE

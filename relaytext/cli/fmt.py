@@ -8,8 +8,7 @@ import sys
 from relaytext.cli import FINE, FOUND, complain
 from relaytext.cli.inputs import name_of, read_input, read_text
 from relaytext.errors import RelayTextError, RelayValueError, printable
-from relaytext.syntax.files import is_json, read_module, replace_text
-from relaytext.syntax.losses import losses
+from relaytext.syntax.files import LossError, check_nothing_is_lost, is_json, read_module, replace_text
 from relaytext.syntax.parse.reader import plain_text
 from relaytext.syntax.print.writer import STYLES, Printed, write
 
@@ -27,8 +26,9 @@ def run(args: argparse.Namespace) -> int:
     for path in args.files:
         try:
             status = max(status, _tidy(path, args) if args.check or args.write else _show(path, args))
-        except BrokenPipeError:
-            raise
+        except LossError as error:
+            print(error, file=sys.stderr)
+            status = max(status, FOUND)
         except (RelayTextError, OSError) as error:
             status = complain(error)
     return status
@@ -54,9 +54,7 @@ def _tidy(path: str, args: argparse.Namespace) -> int:
     # Line ends, a byte order mark and the last newline are the editor's business.
     if printed.text.rstrip("\n") == plain_text(text).rstrip("\n"):
         return FINE
-    if lost := losses(module, printed, args.style):
-        print(*lost, f"{name}: not formatted, and left alone", sep="\n", file=sys.stderr)
-        return FOUND
+    check_nothing_is_lost(module, printed, args.style, name)
     if args.check:
         print(f"would reformat {name}")
         return FOUND

@@ -6,11 +6,11 @@ import argparse
 from pathlib import Path
 
 from relaytext.cli import FINE
-from relaytext.cli.inputs import read_input
+from relaytext.cli.inputs import name_of, read_input
 from relaytext.errors import RelayValueError
 from relaytext.report.dot import render
 from relaytext.report.graph import to_dot
-from relaytext.syntax.files import write_atomically
+from relaytext.syntax.disk import write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,5 +32,5 @@ def run(args: argparse.Namespace) -> int:
     if args.output == "-":
         print(dot, end="")
     else:
-        write_atomically(args.output, dot.encode() if kind == "dot" else render(dot, kind))
+        write_file(args.output, dot.encode() if kind == "dot" else render(dot, kind), [name_of(args.file)])
     return FINE

@@ -5,16 +5,26 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
+from relaytext.errors import RelayValueError
 from relaytext.ir import Module
+from relaytext.syntax.disk import STDIN
 from relaytext.syntax.files import as_text, read_module
 
 
 def name_of(path: str) -> str:
-    return "<stdin>" if path == "-" else path
+    return STDIN if path == "-" else path
+
+
+def read_bytes(path: str) -> bytes:
+    if path != "-":
+        return Path(path).read_bytes()
+    if sys.stdin is None:
+        raise RelayValueError("standard input is closed")
+    return sys.stdin.buffer.read()
 
 
 def read_text(path: str) -> str:
-    return as_text(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes(), name_of(path))
+    return as_text(read_bytes(path), name_of(path))
 
 
 def read_input(path: str) -> Module:

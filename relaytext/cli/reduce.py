@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 import tempfile
 from contextlib import suppress
@@ -14,7 +13,8 @@ from relaytext.cli import FINE, INTERRUPTED
 from relaytext.cli.inputs import name_of, read_text
 from relaytext.errors import RelayValueError, printable
 from relaytext.report.spelling import counted
-from relaytext.syntax.files import is_json, read_module, write_atomically
+from relaytext.syntax.disk import check_writable, descriptor_of, write_file
+from relaytext.syntax.files import is_json, read_module
 from relaytext.syntax.json.exchange import save_json
 from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer import reductions
@@ -46,10 +46,9 @@ def run(args: argparse.Namespace) -> int:
         raise RelayValueError("the command needs a {}, which stands for the file to try")
     if args.timeout is not None and not args.timeout > 0:
         raise RelayValueError("--timeout must be more than 0 seconds")
-    if args.output == "-" or (
-        args.file != "-" and os.path.realpath(args.file) == os.path.realpath(args.output)
-    ):
-        raise RelayValueError("OUT must be a file, and not the input")
+    if args.output == "-" or descriptor_of(args.output) is not None:
+        raise RelayValueError("OUT must be a file, since it is written again for each better result")
+    check_writable(args.output, [name_of(args.file)])
     text = read_text(args.file)
     module = read_module(text, name_of(args.file))
     with tempfile.TemporaryDirectory(prefix="relaytext-") as folder:
@@ -80,7 +79,7 @@ class _Reduction:
         status, saved = FINE, None
         try:
             for best in reductions(module, still_fails):
-                write_atomically(self._args.output, self._text(best, self._args.output).encode())
+                write_file(self._args.output, self._text(best, self._args.output).encode())
                 saved = best
                 if best is not module:
                     _say(f"try {self._tries}: {_summary(best)}")

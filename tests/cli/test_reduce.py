@@ -96,7 +96,7 @@ def test_a_candidate_gets_the_brackets_that_tvm_needs(reduce, tmp_path):
         ("sys.exit(1)", ["--match", "boom"], "exits with status 1, but does not write that text"),
         ("sys.exit('*' in text)", [], "depends on its spelling"),
         ("sys.exit(1)", ["--timeout", "0"], "more than 0"),
-        ("sys.exit(1)", ["-o", "./in.relay"], "not the input"),
+        ("sys.exit(1)", ["-o", "./in.relay"], "this is the input"),
     ],
 )
 def test_a_refusal_writes_nothing(reduce, tmp_path, script, options, message):
