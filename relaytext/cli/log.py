@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import argparse
-import re
 import sys
 from collections import Counter
 from collections.abc import Iterator
 
 from relaytext.cli import FINE, FOUND
-from relaytext.cli.inputs import name_of, read_text
+from relaytext.cli.inputs import name_of, read_bytes
 from relaytext.errors import RelayValueError, printable
-from relaytext.ir import Call, Module, Op, structural_equal, walk
+from relaytext.ir import Call, Module, Op, walk
+from relaytext.report.passes import history
+from relaytext.report.spelling import counted
+from relaytext.syntax.files import as_text
 from relaytext.syntax.logs import Dump, read_log
 from relaytext.syntax.print.writer import write
 
 Numbered = Iterator[tuple[int, Dump]]
-
-_BEFORE = re.compile(r"^(?!.*after).*(?:before|running pass)", re.IGNORECASE)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    dumps = _numbered(read_text(args.file), name_of(args.file))
+    dumps = _numbered(read_bytes(args.file), name_of(args.file))
     if args.show is not None:
         return _show(dumps, args.show)
     if args.diff is not None:
@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
     return _list_changes(dumps) if args.changed else _list(dumps)
 
 
-def _numbered(text: str, name: str) -> Numbered:
+def _numbered(data: bytes, name: str) -> Numbered:
+    text = data.decode("utf-8", "surrogateescape")  # any program may have written between the dumps
     number, lines = 0, text.count("\n") + 1
     for number, dump in enumerate(read_log(text, name=name), 1):
         _progress("")
@@ -45,6 +46,7 @@ def _numbered(text: str, name: str) -> Numbered:
         _progress(f"reading {name}: {min(100 * dump.line // lines, 99)}%")
     _progress("")
     if not number:
+        as_text(data, name)  # which fails if the encoding is the reason
         raise RelayValueError(f"{name}: found no Relay dump")
 
 
@@ -53,64 +55,70 @@ def _progress(message: str) -> None:
         print(f"\r\x1b[K{message}", end="", file=sys.stderr, flush=True)
 
 
-def _row(number: int, dump: Dump, summary: str) -> str:
-    return f"{number:4}  line {dump.line:<7} {summary:<24} {printable(dump.label)}".rstrip()
+def _row(number: int, line: int, summary: str, label: str) -> str:
+    return f"{number:4}  line {line:<7} {summary:<24} {printable(label)}".rstrip()
 
 
 def _operators(module: Module) -> Counter[str]:
     return Counter(node.op.name for node in walk(module) if type(node) is Call and type(node.op) is Op)
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def _unreadable(number: int, dump: Dump) -> int:
-    assert dump.error
-    print(_row(number, dump, "not readable"), f"      {dump.error.location}: {dump.error.message}", sep="\n")
-    return FOUND
-
-
 def _list(dumps: Numbered) -> int:
     status = FINE
     for number, dump in dumps:
         if dump.module is None:
-            status = _unreadable(number, dump)
-            continue
-        functions, calls = len(dump.module.functions), _operators(dump.module).total()
-        print(_row(number, dump, f"{_counted(functions, 'function')}, {_counted(calls, 'call')}"))
+            print(_unreadable(number, dump))
+            status = FOUND
+        else:
+            functions, calls = len(dump.module.functions), _operators(dump.module).total()
+            print(
+                _row(
+                    number,
+                    dump.line,
+                    f"{counted(functions, 'function')}, {counted(calls, 'call')}",
+                    dump.label,
+                )
+            )
     return status
 
 
-def _passes(dumps: Numbered) -> Iterator[tuple[int, Dump, Module | None, Module | None]]:
-    """Each pass's dump, with the module before and after it. An unreadable dump comes with neither."""
-    last: tuple[int, Dump] | None = None
+def _unreadable(number: int, dump: Dump) -> str:
+    assert dump.error
+    row = _row(number, dump.line, "not readable", dump.label)
+    return f"{row}\n      {dump.error.location}: {dump.error.message}"
+
+
+def _whole(dumps: Numbered, others: dict[int, Dump]) -> Numbered:
+    """The dumps, with a fragment as one that cannot be read. Those two sorts are also put in ``others``."""
     for number, dump in dumps:
-        if dump.module is None:
-            yield number, dump, None, None
-            continue
-        if last:
-            # Where dumps are made only before passes, what a pass did shows in the next one.
-            owner = last if _BEFORE.match(last[1].label) and _BEFORE.match(dump.label) else (number, dump)
-            yield *owner, last[1].module, dump.module
-        last = number, dump
+        if dump.module is None or dump.is_fragment:
+            others[number] = dump
+            dump = dump._replace(module=None)
+        yield number, dump
 
 
 def _list_changes(dumps: Numbered) -> int:
-    status = FINE
-    for number, dump, before, after in _passes(dumps):
-        if before is None or after is None:
-            status = _unreadable(number, dump)
-        elif not structural_equal(before, after):
-            old, new = _operators(before), _operators(after)
-            counts = [
-                f"{sign}{n} {op}"
-                for sign, c in (("+", new - old), ("-", old - new))
-                for op, n in sorted(c.items())
-            ]
-            print(_row(number, dump, f"{old.total()} -> {_counted(new.total(), 'call')}"))
-            print(f"      {printable(', '.join(counts)) or 'the same operators'}")
-    return status
+    others: dict[int, Dump] = {}
+    found = history(_whole(dumps, others))
+    entries = [
+        (
+            number,
+            _unreadable(number, dump) if dump.error else _row(number, dump.line, "not compared", dump.label),
+        )
+        for number, dump in others.items()
+    ]
+    for step in found.steps:
+        number, line, *_ = step.banners[0]
+        old, new = _operators(step.before), _operators(step.after)
+        row = _row(number, line, f"{old.total():,} -> {counted(new.total(), 'call')}", step.cause)
+        counts = [f"+{n} {op}" for op, n in sorted((new - old).items())]
+        counts += [f"-{n} {op}" for op, n in sorted((old - new).items())]
+        entries.append((number, f"{row}\n      {printable(', '.join(counts)) or 'the same operators'}"))
+    for _, entry in sorted(entries):
+        print(entry)
+    if found.left_out:
+        print(f"left out: {counted(len(found.left_out), 'dump')} from within a pass", file=sys.stderr)
+    return FOUND if others else FINE
 
 
 def _show(dumps: Numbered, wanted: int) -> int:
@@ -119,6 +127,8 @@ def _show(dumps: Numbered, wanted: int) -> int:
         if number == wanted:
             if dump.module is None:
                 raise dump.error or AssertionError
+            if dump.is_fragment:
+                print(f"dump {number} is a fragment; this is what its last line needs", file=sys.stderr)
             print(write(dump.module, None).text.rstrip("\n"))
             return FINE
     raise RelayValueError(f"there is no dump {wanted}; the log has dumps 1 to {number}")
@@ -128,11 +138,22 @@ def _diff(dumps: Numbered, wanted: int) -> int:
     from relaytext.cli.diff import wants_colour
     from relaytext.report.diff import diff
 
-    for number, dump, before, after in _passes(dumps):
-        if number == wanted:
-            if before is None or after is None:
-                raise dump.error or AssertionError
-            changes = diff(before, after)
-            print(changes.render(wants_colour()) if changes else f"dump {wanted}: the pass changed nothing")
-            return FOUND if changes else FINE
+    others: dict[int, Dump] = {}
+    found = history(_whole(dumps, others))
+    if wanted in others and (error := others[wanted].error):
+        raise error
+    steps = [step for step in found.steps if any(banner.number == wanted for banner in step.banners)]
+    for step in steps:
+        print(diff(step.before, step.after).render(wants_colour()))
+    if steps:
+        return FOUND
+    if any(banner.number == wanted for banner in found.left_out):
+        raise RelayValueError(f"dump {wanted} is from within a pass; --changed lists those to compare")
+    # The dump on the other side of the pass has to be there too.
+    shown = {banner.number: banner for banner in found.banners}
+    if wanted in shown:
+        other = wanted + 1 if shown[wanted].is_before else wanted - 1
+        if other not in others and min(shown) <= other <= max(shown):
+            print(f"dump {wanted}: the pass changed nothing")
+            return FINE
     raise RelayValueError(f"the log does not show the module both before and after a pass numbered {wanted}")

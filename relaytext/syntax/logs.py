@@ -4,19 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
-from relaytext.errors import ParseError, RelayTypeError
+from relaytext.errors import ParseError, RelayTypeError, Source
 from relaytext.ir import Module
+from relaytext.syntax.grammar.lexer import lexer_for
+from relaytext.syntax.log_lines import lines_of
 from relaytext.syntax.parse.dumps import DUMP_START
-from relaytext.syntax.parse.reader import as_module, plain_text, read
+from relaytext.syntax.parse.reader import as_module, read
 
-_ESCAPED_DUMP = re.compile(r'(?:\{|;|"\])\\n')
-_NOTEBOOK_LINE = re.compile(r'\s*"(.*)",?\s*')
-_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|.)")
-_CLOSING_QUOTE = re.compile(r"""['"][\s,)\]}]{0,20}$""")
-_LONG_LINE = 10_000
-_NEXT_ON_LINE = re.compile(r"\}[^{}\"\n]*?(?=def @|fn \(%|fn \(\) \{)")
+_FRAGMENT = "(a fragment)"
+
+_FRAGMENT_START = re.compile(r"(?<!\S)(?:%[0-9]+ = |let %)")
+_CARETS = re.compile(r"(?:^|\|)\s*\^[\^~\s]*$")
+_PROSE = re.compile(r"^\W*[A-Za-z]+:? [A-Za-z]{2}|[0-9]:[0-9]{2}:[0-9]{2}")
+_FIELD = re.compile(r"(.+?)(?:\.[0-9]+){1,9}")
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _BANNER = re.compile(r"pass|before|after|print ?ir", re.IGNORECASE)
 
 _HEAD = re.compile(r"\s*(?:#\[(?:version|device |attrs\()|v0\.0\.[0-9]\s*$)")
@@ -27,6 +32,7 @@ _CODE = re.compile(
 )
 _TRAILER = re.compile(r"\s*(?:(#\[metadata\]|METADATA:)|(/\* For debugging purposes)|// meta data omitted)")
 _BRACKET = re.compile(r'[{}()]|"[^"\\]*(?:\\.[^"\\]*)*"?|/\*.*?(?: \*/|$)|//.*')
+_STATEMENT_END = re.compile(r";(?: //.*)?$")
 _ANNOTATION = re.compile(r"(?: /\* (?:ty|span)=.*? \*/)?")
 
 
@@ -38,6 +44,11 @@ class Dump(NamedTuple):
     module: Module | None
     error: ParseError | None
 
+    @property
+    def is_fragment(self) -> bool:
+        """Whether it is only some statements from within a function. Its label says so too."""
+        return self.label.endswith(_FRAGMENT)
+
 
 def read_log(text: str, *, name: str | None = None) -> Iterator[Dump]:
     r"""Each dump in a text, with the banner before it and the line where it starts.
@@ -47,49 +58,84 @@ def read_log(text: str, *, name: str | None = None) -> Iterator[Dump]:
     """
     if not isinstance(text, str):
         raise RelayTypeError(f"expected a log as a str, not {type(text).__name__}")
-    numbers, lines = _lines_of(text)
+    numbered = lines_of(text)
+    lines = [line for _, line in numbered]
     row, between = 0, []
+    #: Whether the lines may be the rest of a dump that was broken off, which has been reported.
+    in_wreck = is_last_broken = False
     while row < len(lines):
-        if (start := DUMP_START.search(lines[row])) is None:
+        line = numbered[row][0]
+        if (column := _start(lines, row, fragments=not in_wreck)) is None:
+            if lines[row].rstrip().endswith("#[metadata]") and not is_last_broken:
+                error = ParseError(
+                    "this metadata is cut off from its dump", Source(lines[row], name, line), 0
+                )
+                yield Dump("#[metadata]", line, None, error)
+            in_wreck = in_wreck and not lines[row].startswith("}")
             between.append(lines[row])
             row += 1
             continue
-        cutter = _Cutter(lines, row, start.start() + len(start[0]) - len(start[0].lstrip()))
-        label, line = _label(between, cutter), numbers[row]
+        cutter = _Cutter(lines, row, column)
+        label, between = _label(between, cutter), []
         code, row = cutter.cut()
-        between = []
-        try:
-            yield Dump(label, line, as_module(*read(code, name, None, line)), None)
-        except ParseError as error:
-            yield Dump(label, line, None, error.with_traceback(None))
+        dump = _dump(Source(code, name, line), label)
+        is_last_broken = dump.error is not None
+        in_wreck = is_last_broken and not code.rstrip().endswith("}")
+        yield dump
 
 
-def _lines_of(text: str) -> tuple[list[int], list[str]]:
-    """The lines and their numbers. A string literal that holds a dump gives the lines in it."""
-    text = plain_text(text)
-    is_notebook = text.lstrip().startswith("{") and '"nbformat"' in text
-    numbers: list[int] = []
-    found: list[str] = []
-    for number, line in enumerate(text.split("\n"), 1):
-        if is_notebook and (literal := _NOTEBOOK_LINE.fullmatch(line.rstrip())):
-            line = plain_text(_ESCAPE.sub(_unescaped, literal[1])).removesuffix("\n")
-        elif "\\n" in line and _is_escaped_dump(line):
-            line = _ESCAPE.sub(_unescaped, _CLOSING_QUOTE.sub(r"\\n\g<0>", line))
-        if len(line) > _LONG_LINE:  # each dump on a line would cost a copy of the rest of it
-            line = _NEXT_ON_LINE.sub("\\g<0>\n", line)
-        found += line.split("\n")
-        numbers += [number] * (len(found) - len(numbers))
-    return numbers, found
+def _start(lines: list[str], row: int, fragments: bool) -> int | None:
+    """The column where a dump starts in a line, unless the line only quotes a piece of one."""
+    line = lines[row]
+    start = DUMP_START.search(line)
+    if fragments and line.rstrip().endswith((";", "{")) and (statement := _FRAGMENT_START.search(line)):
+        start = statement if start is None or statement.start() < start.start() else start
+    if start is None:
+        return None
+    column = start.start() + _indent(start[0])
+    is_inline_code = line.count("`", 0, column) % 2 and "`" in line[column:]
+    is_prose = re.match(r"def @[\w.]+,? [a-z]", line[column : column + 300])
+    is_excerpt = row + 1 < len(lines) and "^" in lines[row + 1] and _CARETS.search(lines[row + 1][-1000:])
+    return None if is_inline_code or is_prose or is_excerpt else column
 
 
-def _is_escaped_dump(line: str) -> bool:
-    is_code = _ITEM.match(line) or line.rstrip().endswith(("{", ";"))
-    return not is_code and bool(_ESCAPED_DUMP.search(line))
+def _dump(source: Source, label: str) -> Dump:
+    code, name, line = source.text, source.name, source.first_line
+    if not code.isascii() and (byte := _NOT_UTF8.search(code)):
+        message = f"this dump is not UTF-8 (byte 0x{ord(byte[0]) & 0xFF:02X})"
+        return Dump(label, line, None, ParseError(message, source, byte.start()))
+    try:
+        return Dump(label, line, as_module(*read(code, name, None, line)), None)
+    except ParseError as error:
+        broken = Dump(label, line, None, error.with_traceback(None))
+    if _FRAGMENT_START.match(code.lstrip()):
+        with suppress(ParseError):
+            module = as_module(*read(_with_free_variables(code), name, None, line - 1))
+            return Dump(f"{label} {_FRAGMENT}".lstrip(), line, module, None)
+    return broken
 
 
-def _unescaped(escape: re.Match[str]) -> str:
-    code = escape[1]
-    return chr(int(code[1:], 16)) if len(code) > 1 else {"n": "\n", "t": "\t", "r": ""}.get(code, code)
+def _with_free_variables(fragment: str) -> str:
+    """Statements from within a function, under a line that declares what they use.
+
+    A temp that is not defined, such as ``%210``, becomes the variable ``%v210``.
+    """
+    spans = list(lexer_for("file").scan(fragment))
+    tokens = [fragment[start:end] for start, end in spans]
+    defined = {token for token, following in pairwise(tokens) if following == "="}
+    names = {token: None for token in tokens if token[:1] == "%" and not token[1:].isdigit()}
+    prefix = "%v"
+    while any(name.startswith(prefix) and name[len(prefix) :].isdigit() for name in names):
+        prefix += "_"
+    pieces, done = [], 0
+    for token, (start, end) in zip(tokens, spans, strict=True):
+        if token[:1] == "%" and token[1:].isdigit() and token not in defined:
+            names[renamed := prefix + token[1:]] = None
+            pieces += [fragment[done:start], renamed, " " * fragment.startswith(".", end)]
+            done = end
+    # A variable that the fragment binds hides its declaration, and `%pair.1` beside `%pair` is a field.
+    free = [name for name in names if not ((field := _FIELD.fullmatch(name)) and field[1] in names)]
+    return "".join([*(f"free_var {name}; " for name in free), "\n", *pieces, fragment[done:]])
 
 
 def _label(between: list[str], cutter: _Cutter) -> str:
@@ -193,17 +239,27 @@ class _Cutter:
         """Whether a line within a dump shows that the dump was broken off."""
         if line.startswith("  ", self._margin) and not line.lstrip().startswith(("def @", "#[version")):
             return False
-        return bool(line.strip()) and not _CODE.match(line)
+        return bool(line.strip()) and not _CODE.match(line) and not self._is_wrapped(line)
+
+    def _is_wrapped(self, line: str) -> bool:
+        """Whether a line is the rest of the one before it, which a mail program or an editor has broken."""
+        if self._taken[-1].rstrip().endswith((";", "{", "}")) or DUMP_START.search(line):
+            return False
+        return bool(re.search(r"[\]),;{]|\*/", line)) and not _PROSE.search(line)
 
     def _braces(self) -> bool:
         """Take lines up to the brace that closes the first one that is not within brackets."""
         braces = brackets = 0
-        first = self._row
+        first, in_comment = self._row, False
         while self._row < len(self._lines):
             line = self._peek(self._row)
             if self._row > first and self._is_foreign(line):
                 break
-            for mark in _BRACKET.finditer(line) if not braces or "{" in line or "}" in line else ():
+            code_start = line.find("*/") + 1 if in_comment else 0
+            in_comment = line.rfind("/*") > line.rfind("*/") or (in_comment and not code_start)
+            for mark in (
+                _BRACKET.finditer(line, code_start) if not braces or "{" in line or "}" in line else ()
+            ):
                 if mark[0] in "()" and not braces:
                     brackets += 1 if mark[0] == "(" else -1
                 elif mark[0] in "{}" and brackets <= 0:
@@ -238,7 +294,7 @@ class _Cutter:
                 )
                 if depth <= 0 or self._is_foreign(self._peek(self._row)):
                     break
-            if depth > 0 or not (line.endswith(";") or line.lstrip().startswith("free_var")):
+            if depth > 0 or not (_STATEMENT_END.search(line) or line.lstrip().startswith("free_var")):
                 return depth <= 0
         return False
 

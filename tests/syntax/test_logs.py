@@ -1,4 +1,6 @@
+import html
 import json
+import textwrap
 
 import pytest
 from support import TEXTS, fixture_text
@@ -71,3 +73,82 @@ def test_other_languages_are_not_dumps():
     assert not list(
         rt.read_log(f'{script}Traceback:\n  File "a.py"\nTypeError: expected fn (int32) -> int8\n')
     )
+
+
+def only(log):
+    (dump,) = rt.read_log(log)
+    assert dump.error is None
+    return dump
+
+
+TYPED = fixture_text("networks/attention.relay")
+HIGHLIGHTED = '<div><pre class="x">' + html.escape(TYPED).replace("%", "<span>%</span>") + "</pre></div>"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        HIGHLIGHTED,
+        json.dumps({"cells": [{"text/html": HIGHLIGHTED.splitlines(True)}], "nbformat": 4}),
+        json.dumps({"cells": [{"text/html": HIGHLIGHTED}], "nbformat": 4}, indent=1),
+        "<html><p>" + html.escape(TYPED).replace("  ", "&nbsp; ").replace("\n", "<br/>") + "</p></html>",
+    ],
+    ids=["pre", "notebook-on-one-line", "notebook", "page"],
+)
+def test_a_dump_in_html(log):
+    assert rt.structural_equal(only(log).module, rt.parse(TYPED))
+
+
+@pytest.mark.parametrize("quote", ["", "> ", "> > "])
+@pytest.mark.parametrize("width", [40, 61, 72])
+def test_lines_that_mail_has_wrapped(quote, width):
+    wrapped = [
+        piece for line in TYPED.split("\n") for piece in textwrap.wrap(line, width, break_long_words=False)
+    ]
+    mail = "Hello,\n" + "".join(f"{quote}{line}\n" for line in wrapped) + "Thanks"
+    assert rt.structural_equal(only(mail).module, rt.parse(TYPED))
+
+
+def test_an_old_type_error_becomes_a_comment():
+    log = (
+        "In `f`: \nv0.0.4\nfn (%a: int8) {\n"
+        "  %0 = abs(%a) an internal invariant was violated\nStack trace:\n  [bt] (0) {\n; ;\n"
+        "  add(%0, 1f) unable to unify: `int8` and `float32`; \n}\n"
+    )
+    module = only(log).module
+    assert rt.structural_equal(module, rt.parse("fn (%a: int8) { add(abs(%a), 1f) }"))
+    assert "// unable to unify: `int8` and `float32`" in rt.print(module)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "   |\n 7 |  def @f(%a: int8) {\n   |  ^^^^^^^^^^\n",
+        "a.relay:1:8: no\n  def @f(%a: int8) {\n         ^\n",
+        "It starts with `def @f(%a: int8) {` and then fails.\n",
+        "Is def @main the entry point?\n",
+        "%5 = load i32, ptr %4\n",
+    ],
+)
+def test_a_quoted_piece_is_no_dump(text):
+    assert not list(rt.read_log(text))
+
+
+def test_a_fragment_has_free_variables():
+    dump = only("...\n  %8 = add(%7.1, %w);\n  let %k = %8;\n  split(%k, %6, %v6)\n}\n")
+    whole = "fn (%a, %w, %b, %c) { let %k = add(%a.1, %w); split(%k, %b, %c) }"
+    assert (dump.line, dump.is_fragment) == (2, True)
+    assert rt.structural_equal(dump.module, rt.parse(whole))
+
+
+def test_the_rest_of_a_broken_dump_is_no_fragment():
+    (dump,) = rt.read_log("def @main(%x) {\n  %0 = exp(%x);\nWARNING low memory\n  %1 = log(%0);\n  %1\n}\n")
+    assert "cut short" in dump.error.message
+
+
+def test_metadata_that_is_cut_off_from_its_dump_is_reported():
+    text = fixture_text("tvm/constant-shared.relay").replace("#[metadata]", "WARNING low memory\n#[metadata]")
+    assert [dump.error and dump.error.message for dump in rt.read_log(text)] == [
+        None,
+        "this metadata is cut off from its dump",
+    ]
