@@ -11,7 +11,7 @@ from relaytext.report.spelling import counted
 
 Kind = Literal[
     "added", "removed", "replaced", "changed", "rewired", "moved", "sharing",
-    "constant", "device", "numbering",
+    "constant", "device", "numbering", "grouped",
 ]  # fmt: skip
 
 _COLOURS = {"added": 32, "removed": 31}

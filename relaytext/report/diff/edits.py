@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from relaytext import ir
+from relaytext.errors import clip
 from relaytext.ir.equality import Labeller
 from relaytext.report.diff import findings, sketch
+from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.flow import Flow, Vertex
+from relaytext.report.diff.grouping import Grouping
 from relaytext.report.diff.labels import Notes
 from relaytext.report.diff.pieces import Pieces, Use
 from relaytext.report.diff.places import Places
 from relaytext.report.diff.sequences import Mismatch, longest_rising, mismatches
 from relaytext.report.diff.values import contrast, reference, values
+from relaytext.report.groups import Group
 from relaytext.report.spelling import Plain
 
 
@@ -22,7 +26,8 @@ class Edits:
     """The findings for one function. In its methods ``a`` and ``b`` are partners, the old and the new."""
 
     def __init__(self, name: str | None, old: Flow, new: Flow, same_free_vars: bool) -> None:
-        self._new, self._same_free_vars = new, same_free_vars
+        self._old, self._new, self._same_free_vars = old, new, same_free_vars
+        self._name = name
         self._labeller, self._style, self._places = Labeller(), Plain(), Places(name, old, new)
         self._pieces = Pieces(old, new, self._places, self._style)
         self._found: list[tuple[int, Finding]] = []
@@ -33,7 +38,37 @@ class Edits:
             if b.partner:
                 self._pair(b.partner, b)
         self._found += self._pieces.findings()
-        return [finding for _, finding in sorted(self._found, key=lambda found: found[0])]
+        found = [finding for _, finding in sorted(self._found, key=lambda found: found[0])]
+        if not (self._old.groups or self._new.groups):
+            return found
+        grouping = Grouping(self._name, self._old, self._new)
+        for ours, theirs, is_whole in grouping.pairs():
+            found += self._signatures(ours, theirs, is_whole, grouping.place(ours, theirs))
+        return [*grouping.findings(), *found]
+
+    def _signatures(self, ours: Group, theirs: Group, is_whole: bool, place: Place) -> Iterator[Finding]:
+        """How the functions of two groups differ. Other operators explain another signature well enough."""
+        a = Vertex("fn", _anonymous(ours), self._old.scopes.get(ours, {}))
+        b = Vertex("fn", _anonymous(theirs), self._new.scopes.get(theirs, {}))
+        title = f"{ours.sort} function"
+        if ours.name != theirs.name:
+            old_name, new_name = (f"@{clip(g.name, 120)}" if g.name else "no name" for g in (ours, theirs))
+            names, summary = f"{old_name} -> {new_name}", f"{title} renamed"
+            yield Finding("changed", f"{summary}: {names}", place, summary, summary, names)
+        if is_whole:
+            notes = Notes(title, place, self._labeller, self._style)
+            notes.compare(a, b)
+            yield from notes.findings()
+        olds, news = [p and (p.partner or p) for p in self._old.inputs_of(ours)], self._new.inputs_of(theirs)
+        if not is_whole or len(olds) != len(news):
+            return
+        if olds != news and Counter(olds) == Counter(news) and not ir.structural_equal(a.node, b.node, True):
+            yield Finding("moved", f"{title} takes its inputs in another order", place)
+            return
+        for old, new in zip(ours.function.params, theirs.function.params, strict=True):
+            notes = Notes(clip(repr(old)), place, self._labeller, self._style)
+            notes.compare(Vertex("param", old, a.scope), Vertex("param", new, b.scope))
+            yield from notes.findings()
 
     def _add(self, b: Vertex, *found: Finding) -> None:
         self._found += [(b.index, finding) for finding in found]
@@ -144,3 +179,11 @@ class Edits:
                 where = f"after {sketch.title(b.binds[q.slot - 1])}" if q.slot else "first"
                 message = f"{'parameter ' * (q.kind == 'param')}{sketch.title(q)} moved, now {where}"
                 self._add(q, Finding("moved", message, self._places.of(p, q)))
+
+
+def _anonymous(group: Group) -> ir.Function:
+    """Its function, without a ``global_symbol`` that only repeats its name."""
+    attrs = group.function.attrs
+    if group.name is None or attrs.get("global_symbol") != group.name:
+        return group.function
+    return group.function.replace(attrs={key: attrs[key] for key in attrs if key != "global_symbol"})

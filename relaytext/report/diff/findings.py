@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from relaytext.ir import MetaRef
 from relaytext.report.diff.changes import Change, Kind, Place
 from relaytext.report.diff.sketch import listed
+from relaytext.report.spelling import counted
 
 
 class Finding(NamedTuple):
@@ -19,6 +20,17 @@ class Finding(NamedTuple):
     cause: Hashable = None
     summary: str = ""
     subject: str = ""
+    tally: Tally | None = None
+
+
+class Tally(NamedTuple):
+    """A group of ``calls`` operators that was added or removed, or an operator that moved between groups."""
+
+    what: Literal["added", "removed", "moved"]
+    calls: int
+
+    def finding(self, sort: str, place: Place) -> Finding:
+        return Finding("grouped", "", place, sort, subject=sort, tally=self)
 
 
 def absent(old: MetaRef, new: MetaRef, place: Place) -> Finding:
@@ -67,11 +79,26 @@ def _regrouped(groups: list[list[Finding]]) -> Iterator[Change]:
 
 def _change(group: Sequence[Finding]) -> Change:
     first, *rest = group
+    if first.tally:
+        message = _totals(first.subject, [finding.tally for finding in group if finding.tally])
+        return Change(first.kind, message, first.place, tuple(finding.place for finding in rest))
     if not rest:
         return Change(first.kind, first.message, first.place)
     subjects = [_mention(finding, first.place) for finding in group[:5]]
     message = f"{first.summary}, in {len(group):,} places: {listed(subjects, len(group))}"
     return Change(first.kind, message, first.place, tuple(finding.place for finding in rest))
+
+
+def _totals(sort: str, tallies: Sequence[Tally]) -> str:
+    parts = []
+    for what, sign in (("added", "+"), ("removed", "-")):
+        if sizes := [tally.calls for tally in tallies if tally.what == what]:
+            parts.append(
+                f"{sign} {counted(len(sizes), f'{sort} function')} around {counted(sum(sizes), 'call')}"
+            )
+    if moved := sum(tally.what == "moved" for tally in tallies):
+        parts.append(f"{counted(moved, 'operator')} moved into or out of {sort} functions")
+    return ", ".join(parts)
 
 
 def _mention(finding: Finding, first: Place) -> str:

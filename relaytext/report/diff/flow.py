@@ -1,8 +1,9 @@
 """A function as the diff sees it: a graph of data flow.
 
-It differs from the nodes in four ways. A call holds the name of its operator. A let's variable stands for
+It differs from the nodes in five ways. A call holds the name of its operator. A let's variable stands for
 the whole let, and takes the value as its input. A run of lets is one block, and a clause is a vertex. Each
-use of a constant, global or operator is a leaf of its own, since their sharing does not count.
+use of a constant, global or operator is a leaf of its own, since their sharing does not count. A function
+that only groups operators is left out, so that data flows straight through it.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from typing import Any
 from relaytext import ir
 from relaytext.ir.equality import BY_VALUE, Labeller
 from relaytext.ir.order import post_order
+from relaytext.report.groups import Group, Groups
 from relaytext.report.spelling import KEYWORDS, NAMED
 
 _KINDS = KEYWORDS | {
@@ -30,7 +32,7 @@ class Vertex:
     __slots__ = (
         *("kind", "node", "head", "label", "scope", "inputs", "binds", "owner", "users", "slot", "index"),
         *("partner", "likeness", "key", "beneath", "near", "above", "shape", "context", "height"),
-        *("mentions_absent", "result"),
+        *("mentions_absent", "result", "group"),
     )
 
     def __init__(self, kind: str, node: Any, scope: dict[str, str]) -> None:
@@ -54,6 +56,7 @@ class Vertex:
         self.likeness = self.key = self.beneath = self.near = self.above = 0
         self.shape = self.context = self.height = 0
         self.mentions_absent = False
+        self.group: Group | None = None
 
     @property
     def is_definition(self) -> bool:
@@ -69,7 +72,11 @@ class Vertex:
 class Flow:
     """The vertices of an expression, inputs first. The last is a root, whose one input is the expression."""
 
-    def __init__(self, expr: ir.Expr, labeller: Labeller, renamed: Mapping[str, str]) -> None:
+    def __init__(
+        self, expr: ir.Expr, labeller: Labeller, renamed: Mapping[str, str], groups: Groups | None
+    ) -> None:
+        self.groups = groups.all if groups else []
+        self._stand_ins, self._homes = (groups.stand_ins, groups.home) if groups else ({}, {})
         self._labeller, self._renamed = labeller, renamed
         self._known: dict[ir.Expr, Vertex] = {}
         self._expr = expr
@@ -77,6 +84,8 @@ class Flow:
         self.root = Vertex("root", expr, {})
         self.vertices = post_order([self.root], self._expand)
         labeller.type_vars = {}
+        #: The type parameters that each group sees.
+        self.scopes = {vertex.group: vertex.scope for vertex in reversed(self.vertices) if vertex.scope}
         for index, vertex in enumerate(self.vertices):
             vertex.index = index
             if vertex.kind == "block":
@@ -84,11 +93,17 @@ class Flow:
             for below in vertex.inputs:
                 below.users.append(vertex)
 
+    def inputs_of(self, group: Group) -> list[Vertex | None]:
+        """The values that a group is called with. A constant is None."""
+        return [self._known.get(self._stand_ins.get(arg, arg)) for arg in group.call.args]
+
     def _vertex(self, node: ir.Expr, scope: dict[str, str]) -> Vertex:
+        node = self._stand_ins.get(node, node)
         if type(node) in BY_VALUE:
             return Vertex("leaf", node, scope)
         if node not in self._known:
-            self._known[node] = Vertex(_KINDS[type(node)], node, scope)
+            vertex = self._known[node] = Vertex(_KINDS[type(node)], node, scope)
+            vertex.group = self._homes.get(node)
         return self._known[node]
 
     def _label(self, node: ir.Expr) -> Hashable:

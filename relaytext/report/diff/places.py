@@ -19,7 +19,9 @@ class Places:
         old, new = (vertex.node.location if vertex else None for vertex in (a, b))
         nodes = (leaf, b and b.node, a and a.node)
         span = next((node.span.source_name for node in nodes if node and node.span), None)
-        return Place(self._function, old, new, span, None if old or new else self._landmarks.get(b or a))
+        vertex = b or a
+        function = (vertex and vertex.group and vertex.group.partition) or self._function
+        return Place(function, old, new, span, None if old or new else self._landmarks.get(vertex))
 
     @cached_property
     def _landmarks(self) -> dict[Vertex | None, str]:
