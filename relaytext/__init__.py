@@ -22,7 +22,8 @@ _NAMES = {
         "GlobalVar If IntImm Let Match MetaRef Module Op Opaque OpaqueExpr OpaqueType Pattern "
         "PatternConstructor PatternTuple PatternVar PatternWildcard PrimFunc RefCreate RefRead RefType "
         "RefWrite Span Tensor TensorType Tuple TupleGetItem TupleType Type TypeCall TypeData TypeVar Var "
-        "bound_vars const device_copy free_vars on_device rewrite structural_equal structural_hash walk"
+        "bound_vars const device_copy free_vars on_device structural_equal structural_hash type_of "
+        "users walk"
     ),
     "syntax.parse.reader": "parse parse_expr",
     "syntax.print.writer": "print",
@@ -30,7 +31,7 @@ _NAMES = {
     "syntax.json.exchange": "from_tvm load_json save_json to_tvm",
     "syntax.logs": "read_log",
     "analysis": "check check_devices functions_by_target placement vm_param_devices",
-    "transform": "Bind ExprBinder lambda_lift plan_devices substitute_bound_vars",
+    "transform": "Bind ExprBinder lambda_lift plan_devices rebuild rewrite substitute_bound_vars",
     "report.diff": "assert_structural_equal diff",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}

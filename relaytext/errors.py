@@ -63,6 +63,16 @@ class RelayTypeError(RelayTextError, TypeError):
     """An argument has the wrong type."""
 
 
+class RelayKeyError(RelayTextError, KeyError):
+    """A name that is asked for is not there."""
+
+    __str__ = RelayTextError.__str__  # KeyError would put the message in quotes
+
+
+class FrozenError(RelayTextError, AttributeError):
+    """An assignment to something that never changes."""
+
+
 class ParseError(RelayTextError):
     """Input that cannot be read. It shows the file, line and column, and the line with a caret."""
 
@@ -109,4 +119,4 @@ def near_miss(word: str, choices: Iterable[str], sigil: str = "") -> str:
 
     # difflib is quadratic in a word's length.
     close = get_close_matches(word[:200], [choice for choice in choices if len(choice) <= 200], n=1)
-    return f"; did you mean {sigil}{close[0]}?" if close else ""
+    return f"; did you mean {sigil}{printable(close[0])}?" if close else ""

@@ -2,44 +2,37 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from relaytext.analysis.devices.annotations import OLD_ATTRIBUTES, move_of, operator_name
 from relaytext.analysis.problems import Problem, Severity, in_reading_order, named, problem, require_module
-from relaytext.analysis.scopes import scope_problems
 from relaytext.errors import clip, near_miss
 from relaytext.ir import (
-    Attrs,
     Call,
-    Constant,
     Constructor,
     Expr,
     Function,
     FuncType,
     GlobalVar,
+    Graph,
     Match,
-    MetaRef,
     Module,
     Op,
-    OpaqueExpr,
     Pattern,
     PatternConstructor,
     PatternTuple,
     Var,
-    walk,
 )
-from relaytext.ir.attrs import DEVICE_OPERATORS, RECORD, TYPE_KEY, fields_of
-from relaytext.ir.collector import collector_paused
+from relaytext.ir.absent import absent_in
+from relaytext.ir.attrs import DEVICE_OPERATORS, RECORD, TYPE_KEY, exprs_in, fields_of
 from relaytext.ir.ops import operators
-from relaytext.target import VirtualDevice
 
 #: Looking for a near miss takes time in proportion to the number of choices, so it is not done without end.
 _MAX_NEAR_MISSES = 50
 _CALLS_TIR = ("call_lowered", "vm.invoke_tvm_op")
 
 
-@collector_paused()
 def check(mod: Module) -> list[Problem]:
     """The problems of a module, in the order of its text. ``check_devices`` has those of its devices.
 
@@ -51,16 +44,23 @@ def check(mod: Module) -> list[Problem]:
     <string>:1:15: note: nn.rellu is not an operator of TVM 0.19; did you mean nn.relu?
     """
     require_module(mod)
-    order = list(walk(mod))
+    graph = Graph(mod)
+    order = graph.order
     checker = _Checker(mod, order)
     problems = [found for node in order for found in checker.problems(node)]
-    problems += scope_problems(list(mod.functions.values()), order, checker.if_undefined)
+    problems += _scope_problems(graph, checker.if_undefined)
     problems += old_attributes(order)
-    if source := mod.source:
-        problems += [
-            Problem(f"{clip(name)} is never used", source.location(at)) for at, name in source.unused
-        ]
+    problems += [Problem(f"{clip(name)} is never used", place) for name, place in mod.unused]
     return in_reading_order(problems)
+
+
+def _scope_problems(graph: Graph, if_free: Severity) -> Iterator[Problem]:
+    for var, binders in graph.binders.items():
+        yield from (problem(node, f"{named(var)} is bound a second time") for node in binders[1:])
+        if len(binders) == 1 and var in graph.out_of_scope:
+            yield problem(graph.out_of_scope[var], f"{named(var)} is used outside its scope")
+    for var in graph.free:
+        yield problem(var, f"{named(var)} is not bound by any function, let or pattern", if_free)
 
 
 def old_attributes(nodes: Iterable[Expr]) -> list[Problem]:
@@ -82,15 +82,20 @@ def _names_a_device(call: Call) -> bool:
 class _Checker:
     def __init__(self, mod: Module, order: Sequence[Expr]) -> None:
         self.functions, self.constructors = mod.functions, mod.constructors
+        frame = mod.spelling.frame
         #: A lone expression is cut out of a module, so it may use what that module defines.
-        self.if_undefined: Severity = "note" if mod.source and mod.source.lone else "error"
+        self.if_undefined: Severity = "note" if frame and frame.lone else "error"
         #: Dumps are often printed without the TIR functions that they call.
         self.lowered = {
             repr(call.args[0])
             for call in order
             if isinstance(call, Call) and call.args and operator_name(call) in _CALLS_TIR
         }
-        self.is_old = mod.source is not None and mod.source.header.startswith("v")
+        self.is_old = frame is not None and frame.header.startswith("v")
+        self.may_lack_entries = any(
+            not text or text.lacks_entries
+            for text in {n.source for n in order if not n.is_atom or type(n) is not Op}
+        )
         self.seen: set[object] = set()
         self.near_misses = 0
 
@@ -113,9 +118,14 @@ class _Checker:
         elif isinstance(node, Match):
             for pattern in _constructor_patterns([clause.lhs for clause in node.clauses]):
                 yield from self.argument_count(node, pattern.constructor, len(pattern.patterns))
-        if ("absent",) not in self.seen and (absent := _absent(node)) and self.first_time("absent"):
+        if (
+            self.may_lack_entries
+            and ("absent",) not in self.seen
+            and (absent := absent_in(node))
+            and self.first_time("absent")
+        ):
             yield problem(
-                node, f"{clip(str(absent))} is not known: the text came without its metadata", "note"
+                node, f"{clip(str(absent[0]))} is not known: the text came without its metadata", "note"
             )
 
     def name(self, node: Op | GlobalVar | Constructor) -> Iterator[Problem]:
@@ -163,12 +173,12 @@ class _Checker:
     def attributes(self, call: Call, name: str) -> Iterator[Problem]:
         if name not in operators() or not self.first_time(name, id(call.attrs)):
             return
-        fields, strangers = fields_of(name, call.attrs), _unknown_attributes(call)
-        for key in strangers:
+        fields, unknown = fields_of(name, call.attrs), _unknown_attributes(call)
+        for key in unknown:
             if not (key in OLD_ATTRIBUTES and _names_a_device(call)) and self.first_time(name, str(key)):
                 offer = self.offer(str(key), fields)
                 yield problem(call, f"{name} has no attribute {clip(str(key))} in TVM 0.19{offer}", "note")
-        for key, value in call.attrs.items() if call.attrs.exprs else ():
+        for key, value in call.attrs.items() if exprs_in(call.attrs) else ():
             if (
                 isinstance(value, GlobalVar)
                 and key in fields
@@ -176,7 +186,7 @@ class _Checker:
             ):
                 yield problem(call, f"{key} takes a string in double quotes; single quotes name a global")
         move = move_of(call)
-        if move and not move.understood and not strangers and RECORD not in call.attrs:
+        if move and not move.understood and not unknown and RECORD not in call.attrs:
             yield problem(call, f'{name} needs a device such as "cuda:0", and True or False for a flag')
 
 
@@ -194,33 +204,3 @@ def _constructor_patterns(patterns: Sequence[Pattern]) -> Iterator[PatternConstr
             yield pattern
         if isinstance(pattern, (PatternConstructor, PatternTuple)):
             yield from _constructor_patterns(pattern.patterns)
-
-
-def _absent(node: Expr) -> object:
-    """The first thing of a node's own that was in the missing metadata."""
-    if isinstance(node, Constant):
-        return node.data if isinstance(node.data, MetaRef) else None
-    if isinstance(node, OpaqueExpr):
-        return node.node if isinstance(node.node, MetaRef) else None
-    if isinstance(node, Var):
-        return _absent_in((node.virtual_device, *getattr(node.type_annotation, "shape", ())))
-    if isinstance(node, Function):
-        return _absent_in((node.virtual_device, node.attrs))
-    return _absent_in(node.attrs.values()) if isinstance(node, Call) and node.attrs else None
-
-
-def _absent_in(values: Iterable[Any]) -> object:
-    for value in values:
-        if isinstance(value, MetaRef) or (
-            isinstance(value, VirtualDevice) and value.absent_index is not None
-        ):
-            return value
-        if isinstance(value, Expr):
-            found = _absent(value) if not value.children() else None
-        elif isinstance(value, (tuple, Attrs)):
-            found = _absent_in(value.values() if isinstance(value, Mapping) else value)
-        else:
-            continue
-        if found:
-            return found
-    return None

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
 
 from relaytext.errors import RelayTypeError, RelayValueError
+from relaytext.ir.declare import Frozen, settle
 from relaytext.ir.dtypes import DTYPE, dtype_of, normal_dtype, number_key
-from relaytext.ir.limits import check_extent
-from relaytext.ir.nested import Nested
+from relaytext.ir.limits import Nested, check_extent
 from relaytext.ir.node import Constant, Expr, GlobalVar, OpaqueExpr, as_device
 from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.ops import Field, operators, records
+from relaytext.ir.spelling import Meta as Meta
 from relaytext.ir.tensor import Tensor
-from relaytext.ir.types import OpaqueType
+from relaytext.ir.types import OpaqueType, Type
 from relaytext.target import VirtualDevice
 
 #: The key that names the class of a record, where the operator does not.
@@ -25,23 +26,36 @@ RECORD = "__record__"
 _PLAIN = frozenset({str, bool, float, type(None)})
 
 
-class Meta(NamedTuple):
-    """A value that was spelled ``meta[type_key][...]``, and the entry it came from, if there was one."""
+class Verbatim(Frozen):
+    """A value that is kept as text and not interpreted, such as the ``SEScope(...)`` of 2021."""
 
-    type_key: str
-    value: Any
-    entry: Opaque | None = None
+    text: str
+
+    def __init__(self, text: str) -> None:
+        settle(self, "text", text)
+
+    @property
+    def fingerprint(self) -> str:
+        return self.text
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Verbatim) and self.text == other.text
+
+    def __hash__(self) -> int:
+        return hash(self.text)
+
+    def __repr__(self) -> str:
+        return self.text
 
 
-@dataclass(frozen=True, slots=True)
-class Verbatim:
-    """A value that is kept as text and not interpreted: the ``SEScope(...)`` of 2021."""
-
-    fingerprint: str
+#: The spelling of a value that was written as a record, ``{k=1}``, and not as a map, ``{"k"=1}``.
+BARE_KEYS = Meta("{}", None)
 
 
-class Attrs(Nested, Mapping[Any, Any]):
+class Attrs(Nested, Frozen, Mapping[Any, Any]):
     """An immutable mapping, in the order written. Lists are tuples. ``attrs.axis`` is ``attrs["axis"]``.
+
+    Its own fields are private, so that they hide no attribute. The functions below read them.
 
     >>> Attrs({"axis": 1, "strides": [2, 2]}).strides
     (2, 2)
@@ -49,90 +63,49 @@ class Attrs(Nested, Mapping[Any, Any]):
     False
     """
 
-    __slots__ = ("written", "bare_keys", "record", "depth", "size", "exprs")
-    depth: int
+    __slots__ = ("_written", "_spelling", "_measure")
+    _written: dict[Any, Any]
+    _spelling: Meta | None
+    _measure: _Measure
 
-    def __init__(self, items: Any = (), *, bare_keys: bool = False, record: Meta | None = None) -> None:
-        #: True if, as a value, it was spelled as a record, ``{k=1}``, and not as a map, ``{"k"=1}``.
-        self.bare_keys = bare_keys
-        #: For a call's attributes, the class they were read as ("" for null) and their metadata entry.
-        self.record = record
-        self.depth = self.size = 1
-        #: The expressions among the values, at any depth.
-        self.exprs: list[Expr] = []
-        #: The values with their spelling, that is, some inside a Meta.
-        self.written: dict[Any, Any] = {}
-        items = items.written if type(items) is Attrs else items
-        for key, value in items if type(items) is list or not isinstance(items, Mapping) else items.items():
-            self.written[key if type(key) is str else self._frozen(key, 1)] = self._frozen(value, 1)
+    def __new__(cls, items: Any = (), spelling: Meta | None = None) -> Attrs:
+        measure = _Measure()
+        return made_attrs(
+            measure.mapping(items._written if type(items) is Attrs else items, 1), spelling, measure
+        )
 
-    def _frozen(self, value: Any, depth: int) -> Any:
-        self.size += 1
-        if type(value) in _PLAIN or (type(value) is int and abs(value) < 2**63):
-            return value
-        if isinstance(value, Meta):
-            return value._replace(value=self._frozen(value.value, depth))
-        if isinstance(value, (list, tuple)):
-            self._reach(depth)
-            return tuple([self._frozen(item, depth + 1) for item in value])
-        if isinstance(value, Mapping):
-            inner = value if isinstance(value, Attrs) else Attrs._nested(value, depth)
-            self.size += inner.size
-            self.exprs += inner.exprs
-            self._reach(depth + inner.depth)
-            return inner
-        value = _as_text_gives_it(value)
-        if isinstance(value, Expr):
-            self.exprs.append(value)
-        elif hasattr(value, "__array__"):
-            return value.item() if value.shape == () and not hasattr(value, "__len__") else Tensor.of(value)
-        elif isinstance(value, (int, float)):
-            dtype_of(value)
-        elif hasattr(type(value), "fingerprint"):
-            self._reach(depth + getattr(value, "depth", 0))
-        else:
-            raise RelayTypeError(f"an attribute cannot hold a {type(value).__name__}")
-        return value
+    @property
+    def _depth(self) -> int:
+        return self._measure.depth
 
-    @classmethod
-    def _nested(cls, items: Mapping[Any, Any], depth: int) -> Attrs:
-        """Like ``Attrs(items)``, but refuses on the way down, before the stack runs out."""
-        check_extent("attribute value", depth)
-        self = cls()
-        for key, value in items.items():
-            self.written[self._frozen(key, depth + 1)] = self._frozen(value, depth + 1)
-        self.depth = max(self.depth - depth, 1)
-        return self
-
-    def _reach(self, depth: int) -> None:
-        self.depth = max(self.depth, depth)
-        check_extent("attribute value", depth, self.size)
-
-    def parts(self) -> list[Nested]:
-        values = [*self.written, *self.written.values()]
+    def _parts(self) -> list[Nested]:
+        values = [*self._written, *self._written.values()]
         for value in values:
             values += value if isinstance(value, tuple) else ()
         return [value for value in values if isinstance(value, Nested)]
 
     def __getitem__(self, key: Any) -> Any:
-        return plain(self.written[key])
+        return plain(self._written[key])
 
     def __getattr__(self, name: str) -> Any:
-        if name in Attrs.__slots__ or name.startswith("__") or name not in self.written:
-            raise AttributeError(f"there is no attribute {name!r}")
+        if name in Attrs.__slots__ or name.startswith("__") or name not in self._written:
+            raise AttributeError(f"{name} is not written here; call.attr({name!r}) also gives a default")
         return self[name]
 
+    def get(self, key: Any, default: Any = None) -> Any:
+        return plain(self._written[key]) if key in self._written else default
+
     def __contains__(self, key: object) -> bool:
-        return key in self.written
+        return key in self._written
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.written)
+        return iter(self._written)
 
     def __len__(self) -> int:
-        return len(self.written)
+        return len(self._written)
 
     def __or__(self, changes: Mapping[Any, Any]) -> Attrs:
-        return Attrs(self.written | Attrs(changes).written, bare_keys=self.bare_keys)
+        return Attrs(self._written | Attrs(changes)._written, BARE_KEYS if has_bare_keys(self) else None)
 
     def __eq__(self, other: object) -> bool:
         try:
@@ -145,6 +118,108 @@ class Attrs(Nested, Mapping[Any, Any]):
 
     def __repr__(self) -> str:
         return f"Attrs({dict(self)!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Attrs, (self._written, self._spelling)
+
+
+#: The values with their spelling, that is, some inside a Meta.
+as_written: Callable[[Attrs], Mapping[Any, Any]] = attrgetter("_written")
+#: BARE_KEYS, or for a call's attributes the class they were read as ("" for null) and their metadata entry.
+spelling_of: Callable[[Attrs], Meta | None] = attrgetter("_spelling")
+#: The expressions among the values, at any depth.
+exprs_in: Callable[[Attrs], Sequence[Expr]] = attrgetter("_measure.exprs")
+
+
+def has_bare_keys(attrs: Attrs) -> bool:
+    return attrs._spelling == BARE_KEYS
+
+
+def as_attrs(items: Any) -> Attrs:
+    return Attrs(items) if items else NO_ATTRS
+
+
+def made_attrs(written: dict[Any, Any], spelling: Meta | None, measure: _Measure) -> Attrs:
+    attrs = object.__new__(Attrs)
+    settle(attrs, "_written", written)
+    settle(attrs, "_spelling", spelling)
+    settle(attrs, "_measure", measure)
+    return attrs
+
+
+class _Measure:
+    """Freezes the values of one mapping. It notes their extent, and the expressions among them."""
+
+    __slots__ = ("depth", "size", "exprs")
+
+    def __init__(self) -> None:
+        self.depth = self.size = 1
+        self.exprs: list[Expr] = []
+
+    def mapping(self, items: Any, depth: int) -> dict[Any, Any]:
+        pairs = items.items() if type(items) is dict or isinstance(items, Mapping) else items
+        written = {}
+        try:
+            for key, value in pairs:
+                written[key if type(key) is str else self.frozen(key, depth)] = self.frozen(value, depth)
+        except (RelayTypeError, RelayValueError):
+            raise
+        except (TypeError, ValueError):
+            raise RelayTypeError(f"attributes are a mapping, not {type(items).__name__}") from None
+        return written
+
+    def frozen(self, value: Any, depth: int) -> Any:
+        self.size += 1
+        if type(value) in _PLAIN or (type(value) is int and abs(value) < 2**63):
+            return value
+        if isinstance(value, Meta):
+            return value._replace(value=self.frozen(value.value, depth))
+        if isinstance(value, (list, tuple)):
+            self._reach(depth)
+            return tuple([self.frozen(item, depth + 1) for item in value])
+        if isinstance(value, Mapping):
+            if not isinstance(value, Attrs):
+                check_extent("attribute value", depth)  # on the way down, before the stack runs out
+                inner = _Measure()
+                value = made_attrs(inner.mapping(value, depth + 1), None, inner)
+                inner.depth = max(inner.depth - depth, 1)
+            self.size += value._measure.size
+            self.exprs += value._measure.exprs
+            self._reach(depth + value._depth)
+            return value
+        value = _as_text_gives_it(value)
+        if isinstance(value, Expr):
+            self.exprs.append(value)
+        elif hasattr(value, "__array__"):
+            return value.item() if value.shape == () and not hasattr(value, "__len__") else Tensor.of(value)
+        elif isinstance(value, (int, float)):
+            dtype_of(value)
+        elif hasattr(type(value), "fingerprint"):
+            self._reach(depth + getattr(value, "_depth", 0))
+        else:
+            raise RelayTypeError(f"an attribute cannot hold a {type(value).__name__}")
+        return value
+
+    def _reach(self, depth: int) -> None:
+        self.depth = max(self.depth, depth)
+        check_extent("attribute value", depth, self.size)
+
+
+def leaves_of(value: Any) -> Iterator[Any]:
+    """What is within a type or an attribute value and holds nothing else, in an order that spelling keeps."""
+    stack = [value]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, Attrs):
+            stack += sorted(value._written.items(), key=lambda item: value_key(item[0]), reverse=True)
+        elif isinstance(value, (Type, Expr)):
+            stack += [getattr(value, key) for key, spec in value.declared.items() if spec.role == "data"][
+                ::-1
+            ]
+        elif isinstance(value, tuple):
+            stack += [value.value] if isinstance(value, Meta) else value[::-1]
+        else:
+            yield value
 
 
 def _as_text_gives_it(value: Any) -> Any:
@@ -177,7 +252,7 @@ def value_key(value: Any, expr_key: Callable[[Expr], object] = id) -> str:
     if isinstance(value, (tuple, list)):
         return f"[{', '.join([value_key(item, expr_key) for item in value])}]"
     if isinstance(value, (Attrs, dict)):
-        items = (value.written if isinstance(value, Attrs) else value).items()
+        items = (value._written if isinstance(value, Attrs) else value).items()
         pairs = sorted([f"{value_key(key, expr_key)}={value_key(item, expr_key)}" for key, item in items])
         return f"{{{', '.join(pairs)}}}"
     return (
@@ -201,7 +276,7 @@ def short_devices(op_name: str | None, attrs: Attrs) -> list[str]:
     if op_name not in DEVICE_OPERATORS:
         return []
     fields = operators()[op_name].fields
-    strings = [key for key, value in attrs.written.items() if isinstance(plain(value), str)]
+    strings = [key for key, value in attrs._written.items() if isinstance(plain(value), str)]
     return [key for key in strings if key in fields and fields[key].type == "device"]
 
 
@@ -214,7 +289,7 @@ def essential(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
     {'alpha': 1.0}
     """
     found = {}
-    for key, value in attrs.written.items():
+    for key, value in attrs._written.items():
         if (field := fields.get(key)) is not None:
             value = converted(value, field)
             if not field.required and _is_default(value, field):

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from relaytext.errors import RelayValueError, clip, near_miss
+from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.ir.declare import Frozen, settle
 
 #: TVM's type codes.
 CODES = {"int": 0, "uint": 1, "float": 2, "handle": 3, "bfloat": 4, "e4m3_float": 6, "e5m2_float": 7}
@@ -49,6 +50,8 @@ def normal_dtype(dtype: str) -> str:
     >>> normal_dtype("float"), normal_dtype("uint1")
     ('float32', 'bool')
     """
+    if not isinstance(dtype, str):
+        raise RelayTypeError(f'a dtype is a string such as "float32", not {type(dtype).__name__}')
     return dtype if dtype in COMMON or dtype == "" else str(layout(dtype))
 
 
@@ -59,23 +62,25 @@ def int_range(dtype: str) -> range:
     return range(-(1 << bits - 1), 1 << bits - 1) if kind == "int" else range(1 << bits)
 
 
-class IntImm(int):
+class IntImm(int, Frozen):
     """An integer of a stated width, as in ``3i64``. A plain ``int`` is int32, or int64 if it must be."""
 
     dtype: str
 
     def __new__(cls, dtype: str, value: int) -> IntImm:
+        if not hasattr(value, "__index__"):
+            raise RelayTypeError(f"an IntImm takes an integer, not {type(value).__name__}")
         self = super().__new__(cls, value)
-        self.dtype = normal_dtype(dtype)
+        settle(self, "dtype", normal_dtype(dtype))
         if self.dtype == "bool" or int(self) not in int_range(dtype):
-            raise RelayValueError(f"{clip(str(value))} does not fit in {dtype}")
+            raise RelayValueError(f"{number_in_words(self)} does not fit in {dtype}")
         return self
 
     def __reduce__(self) -> tuple[object, ...]:
         return IntImm, (self.dtype, int(self))
 
 
-class FloatImm(float):
+class FloatImm(float, Frozen):
     """A float of a stated width, as in ``1.5f64``. A plain ``float`` is float32. Both keep every digit."""
 
     dtype: str
@@ -83,12 +88,21 @@ class FloatImm(float):
     def __new__(cls, dtype: str, value: float) -> FloatImm:
         if dtype not in ("float16", "float32", "float64", "bfloat16"):
             raise RelayValueError(f"a float attribute is float16, float32, float64 or bfloat16, not {dtype}")
-        self = super().__new__(cls, value)
-        self.dtype = dtype
+        try:
+            self = super().__new__(cls, value)
+        except (TypeError, ValueError, OverflowError):
+            raise RelayValueError(f"a FloatImm cannot hold this {type(value).__name__}") from None
+        settle(self, "dtype", dtype)
         return self
 
     def __reduce__(self) -> tuple[object, ...]:
         return FloatImm, (self.dtype, float(self))
+
+
+def number_in_words(number: float) -> str:
+    """For a message. Python refuses to convert a very long integer."""
+    is_long = isinstance(number, int) and number.bit_length() > 200
+    return f"an integer of {int(number).bit_length():,} bits" if is_long else str(number)
 
 
 def dtype_of(number: float) -> str:

@@ -3,210 +3,187 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import field
+from importlib import import_module
+from typing import Any
 
-from relaytext.errors import RelayValueError
-from relaytext.ir.attrs import NO_ATTRS, Attrs
-from relaytext.ir.frozen import frozen, settle
-from relaytext.ir.node import Expr, OpaqueExpr, Var, as_device
-from relaytext.ir.patterns import Clause, binder
-from relaytext.ir.types import Type, TypeVar, type_parameters
-from relaytext.target import VirtualDevice
-from relaytext.target.device import UNCONSTRAINED
-
-
-def _as_attrs(attrs: object) -> Attrs:
-    return attrs if isinstance(attrs, Attrs) else Attrs(attrs or ())
+from relaytext.errors import RelayKeyError, RelayValueError, clip, near_miss
+from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_attrs, exprs_in, fields_of
+from relaytext.ir.declare import binder, block, derived, field, operand
+from relaytext.ir.node import Expr, Op, OpaqueExpr, Var, as_device
+from relaytext.ir.ops import PLAIN_TYPES, REGISTERED_DEFAULTS
+from relaytext.ir.patterns import Clause
+from relaytext.ir.spelling import Text
+from relaytext.ir.types import Type, TypeVar, check_type_parameters
+from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 
-@frozen
 class Call(Expr):
     """``op(args, attrs)``. The callee is an operator, a constructor or any expression."""
 
-    op: Expr
-    args: Sequence[Expr]
-    attrs: Attrs = NO_ATTRS
-    type_args: Sequence[Type] = ()
+    op: Expr = operand()
+    args: Sequence[Expr] = operand(many=True)
+    attrs: Attrs = field("data", Attrs, default=NO_ATTRS, convert=as_attrs, compared_as="attrs")
+    type_args: Sequence[Type] = field("note", Type, many=True, default=())
 
-    def __post_init__(self) -> None:
-        if type(self.args) is not tuple or type(self.attrs) is not Attrs:
-            settle(self, "args", tuple(self.args))
-            settle(self, "attrs", _as_attrs(self.attrs))
+    @property
+    def op_name(self) -> str | None:
+        """The operator's name, or None if the callee is not an operator."""
+        return self.op.name if type(self.op) is Op else None
 
-    def children(self) -> tuple[Expr, ...]:
-        return (self.op, *self.args)
+    def attr(self, name: str) -> Any:
+        """An attribute as it was written, or else its default.
 
-    def with_children(self, children: Sequence[Expr]) -> Call:
-        return Call(children[0], tuple(children[1:]), self.attrs, self.type_args)._spelled_like(self)
+        >>> Call(Op("nn.softmax"), [Var("x")]).attr("axis")
+        -1
+        """
+        if name in self.attrs:
+            return self.attrs[name]
+        if RECORD in self.attrs:
+            raise self.error(f"the attributes of this call are {self.attrs[RECORD]}, which cannot be read")
+        fields = fields_of(self.op_name, self.attrs)
+        defaults = {k: f.default for k, f in fields.items() if not (f.required and f.type in PLAIN_TYPES)}
+        defaults |= REGISTERED_DEFAULTS.get(self.op_name or "", {})
+        if name not in defaults:
+            offer = "" if name in fields else near_miss(name, [*fields, *defaults, *map(str, self.attrs)])
+            raise RelayKeyError(f"this {clip(self.op_name or 'call')} has no attribute {clip(name)}{offer}")
+        return defaults[name]
+
+    def label(self, labeller: Any) -> Any:
+        # An operator's defaults do not count.
+        return (
+            "Call",
+            len(self.args),
+            "{}" if self.attrs is NO_ATTRS else labeller.attrs(self.attrs, self.op_name),
+        )
 
 
-@frozen
 class Tuple(Expr):
-    fields: Sequence[Expr]
-
-    def __post_init__(self) -> None:
-        settle(self, "fields", tuple(self.fields))
-
-    def children(self) -> tuple[Expr, ...]:
-        return tuple(self.fields)
-
-    def with_children(self, children: Sequence[Expr]) -> Tuple:
-        return Tuple(children)._spelled_like(self)
+    fields: Sequence[Expr] = operand(many=True)
 
 
-@frozen
 class TupleGetItem(Expr):
     """``tuple_value.index``"""
 
-    tuple_value: Expr
-    index: int
+    tuple_value: Expr = operand()
+    index: int = field("data", int)
 
-    def __post_init__(self) -> None:
-        if not 0 <= self.index < 2**31:
+    def _check(self) -> None:
+        if isinstance(self.index, bool) or not 0 <= self.index < 2**31:
             raise RelayValueError(f"the index of a field must be from 0 to {2**31 - 1}")
 
-    def children(self) -> tuple[Expr, ...]:
-        return (self.tuple_value,)
 
-    def with_children(self, children: Sequence[Expr]) -> TupleGetItem:
-        return TupleGetItem(children[0], self.index)._spelled_like(self)
+def text_of(node: Any) -> str:
+    """``str`` of a function or a module. The printer is a layer above, so it is looked up when needed."""
+    text: str = import_module("relaytext.syntax.print.writer").without_metadata(node)
+    return text
 
 
-@frozen
 class Function(Expr):
     """``fn [type_params](params, attrs) -> ret_type { body }``. ``virtual_device`` is that of the result."""
 
-    params: Sequence[Var]
-    body: Expr
-    ret_type: Type | None = None
-    type_params: Sequence[TypeVar] = ()
-    attrs: Attrs = NO_ATTRS
-    virtual_device: VirtualDevice = field(default=UNCONSTRAINED)
+    params: Sequence[Var] = binder(many=True)
+    body: Expr = block()
+    ret_type: Type | None = field("data", Type, default=None, compared_as="type")
+    type_params: Sequence[TypeVar] = field("data", TypeVar, many=True, default=(), compared_as="count")
+    attrs: Attrs = field("data", Attrs, default=NO_ATTRS, convert=as_attrs, compared_as="attrs")
+    virtual_device: VirtualDevice = field(
+        "data", VirtualDevice, default=UNCONSTRAINED, convert=as_device, compared_as="device"
+    )
+    #: True if nobody wrote the parameters: they are the free variables of a bare expression.
+    implicit: bool = field("note", bool, default=False, kw_only=True)
+    #: The texts that its nodes came from, once that has been asked.
+    _texts: frozenset[Text] | None = derived(None)
 
-    def __post_init__(self) -> None:
-        settle(self, "params", tuple(self.params))
-        settle(self, "type_params", type_parameters(self.type_params) if self.type_params else ())
-        settle(self, "attrs", _as_attrs(self.attrs))
-        settle(self, "virtual_device", as_device(self.virtual_device))
-        if "virtual_device" in self.attrs.written:
+    def _check(self) -> None:
+        check_type_parameters(self.type_params)
+        if "virtual_device" in self.attrs:
             raise RelayValueError("give a function's device as virtual_device=, not among its attributes")
 
-    def children(self) -> tuple[Expr, ...]:
-        return (*self.params, self.body)
+    def label(self, labeller: Any) -> Any:
+        # The names of lifted functions are hashes of labels, and goldens hold them, so this form is fixed.
+        counts = len(self.params), len(self.type_params)
+        said = labeller.type(self.ret_type), labeller.attrs(self.attrs), labeller.device(self.virtual_device)
+        return "Function", counts, *said
 
-    def with_children(self, children: Sequence[Expr]) -> Function:
-        params = tuple(map(binder, children[:-1]))
-        rest = self.ret_type, self.type_params, self.attrs, self.virtual_device
-        return Function(params, children[-1], *rest)._spelled_like(self)
+    __str__ = text_of
 
 
-@frozen
 class PrimFunc(OpaqueExpr):
     """A TIR function. ``node`` is its text, from ``primfn`` to the closing brace, or TVM's node."""
 
-    attrs: Attrs = field(default=NO_ATTRS, kw_only=True)  # always empty: those in the text are not read
+    attrs = NO_ATTRS  # those in the text are not read
+    label = OpaqueExpr.label
 
 
-@frozen
 class Let(Expr):
     """``let var = value; body``. A function value sees ``var``, so it can call itself."""
 
-    var: Var
-    value: Expr
-    body: Expr
-
-    def children(self) -> tuple[Expr, ...]:
-        return (self.var, self.value, self.body)
-
-    def with_children(self, children: Sequence[Expr]) -> Let:
-        return Let(binder(children[0]), children[1], children[2])._spelled_like(self)
+    var: Var = binder()
+    value: Expr = operand()
+    body: Expr = block()
 
 
-@frozen
 class If(Expr):
-    cond: Expr
-    true_branch: Expr
-    false_branch: Expr
-
-    def children(self) -> tuple[Expr, ...]:
-        return (self.cond, self.true_branch, self.false_branch)
-
-    def with_children(self, children: Sequence[Expr]) -> If:
-        return If(*children)._spelled_like(self)
+    cond: Expr = operand()
+    true_branch: Expr = block()
+    false_branch: Expr = block()
 
 
-@frozen
 class Match(Expr):
     """``match (data) { clauses }``, or ``match?`` if the clauses need not be ``complete``."""
 
-    data: Expr
-    clauses: Sequence[Clause]
-    complete: bool = True
+    data: Expr = operand()
+    clauses: Sequence[Clause] = field("nested", Clause, many=True)
+    complete: bool = field("data", bool, default=True, convert=bool)
 
-    def __post_init__(self) -> None:
-        settle(self, "clauses", tuple(self.clauses))
-
-    def children(self) -> tuple[Expr, ...]:
-        return (self.data, *[part for clause in self.clauses for part in (*clause.lhs.leaves(), clause.rhs)])
-
-    def with_children(self, children: Sequence[Expr]) -> Match:
-        rest = iter(children[1:])
-        clauses = [Clause(clause.lhs.with_leaves(rest), next(rest)) for clause in self.clauses]
-        return Match(children[0], clauses, self.complete)._spelled_like(self)
+    def label(self, labeller: Any) -> Any:
+        return "Match", self.complete, tuple([clause.lhs.outline for clause in self.clauses])  # fixed too
 
 
-@frozen
 class RefCreate(Expr):
     """``ref(value)``"""
 
-    value: Expr
-
-    def children(self) -> tuple[Expr, ...]:
-        return (self.value,)
-
-    def with_children(self, children: Sequence[Expr]) -> RefCreate:
-        return RefCreate(*children)._spelled_like(self)
+    value: Expr = operand()
 
 
-@frozen
 class RefRead(Expr):
-    ref: Expr
-
-    def children(self) -> tuple[Expr, ...]:
-        return (self.ref,)
-
-    def with_children(self, children: Sequence[Expr]) -> RefRead:
-        return RefRead(*children)._spelled_like(self)
+    ref: Expr = operand()
 
 
-@frozen
 class RefWrite(Expr):
-    ref: Expr
-    value: Expr
-
-    def children(self) -> tuple[Expr, ...]:
-        return (self.ref, self.value)
-
-    def with_children(self, children: Sequence[Expr]) -> RefWrite:
-        return RefWrite(*children)._spelled_like(self)
-
-
-def binders(node: Expr) -> Sequence[Var]:
-    """The variables that a node itself binds."""
-    if isinstance(node, Let):
-        return (node.var,)
-    if isinstance(node, Function):
-        return node.params
-    return [var for clause in node.clauses for var in clause.variables] if isinstance(node, Match) else ()
+    ref: Expr = operand()
+    value: Expr = operand()
 
 
 def dependencies(node: Expr) -> tuple[Expr, ...]:
     """A node's children, and the expressions in its attributes."""
-    if isinstance(node, (Call, Function)) and node.attrs.exprs:
-        return (*node.children(), *node.attrs.exprs)
+    if isinstance(node, (Call, Function)) and (held := exprs_in(node.attrs)):
+        return (*node.children(), *held)
     return node.children()
 
 
-def is_atom(node: Expr) -> bool:
-    """Whether a node is printed where it is used, and so has no line of its own."""
-    return not node.children() and not isinstance(node, Tuple)
+def unannotated(node: Expr) -> Expr:
+    """What is left of an expression without the ``on_device`` calls around it."""
+    while type(node) is Call and node.op_name == "on_device" and len(node.args) == 1:
+        node = node.args[0]
+    return node
+
+
+def on_device(
+    body: Expr, device: VirtualDevice | str, constrain_result: bool = False, constrain_body: bool = True
+) -> Call:
+    """Say where ``body`` is computed. With ``constrain_result`` its value must also stay there."""
+    attrs: dict[str, object] = {}
+    if not (place := as_device(device)).is_fully_unconstrained:
+        attrs["virtual_device"] = place
+    if constrain_result:
+        attrs["constrain_result"] = True
+    if not constrain_body:
+        attrs["constrain_body"] = False
+    return Call(Op("on_device"), (body,), Attrs(attrs))
+
+
+def device_copy(data: Expr, src_device: VirtualDevice | str, dst_device: VirtualDevice | str) -> Call:
+    """Copy ``data`` from one device to another."""
+    attrs = {"src_virtual_device": as_device(src_device), "dst_virtual_device": as_device(dst_device)}
+    return Call(Op("device_copy"), (data,), Attrs(attrs))

@@ -1,233 +1,183 @@
-"""TVM's JSON node graph as it stands, checked, with the links between its nodes worked out."""
+"""The one index of a program's graph: its order, users, variables and scopes."""
 
 from __future__ import annotations
 
-import re
 from collections import Counter
-from hashlib import sha256
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import chain
+from operator import methodcaller
 from typing import Any
 
-from relaytext.errors import RelayValueError, clip
-from relaytext.ir.ops import PLAIN_TYPES, records
+from relaytext.errors import RelayTypeError
+from relaytext.ir.declare import Node
+from relaytext.ir.expr import Function, Let, unannotated
+from relaytext.ir.node import Expr, Var, children_of
 from relaytext.ir.order import post_order
-from relaytext.ir.tensor import Tensor
-
-# In the JSON every field is a string, so only the type tells a number from the index of a node. These are
-# the types we know, beside the attribute records, and their numbers. Any other field of theirs is an index.
-_TVM = "IRModule SourceMap Source DictAttrs Target Executor Runtime Range GlobalVar"
-_TVM_TYPES = "FuncType TupleType TypeCall PrimType PointerType"
-_RELAY = """Var Id Call Function Let If Tuple Clause TypeData RefCreate RefRead RefWrite RefType TensorType
-    PatternWildcard PatternVar PatternConstructor PatternTuple"""
-_TIR = """Var SizeVar Any StringImm Add Sub Mul Div Mod FloorDiv FloorMod Min Max EQ NE LT LE GT GE And Or Not
-    Select Cast Let Call BufferLoad Ramp Broadcast Shuffle CommReducer BufferRegion MatchBufferRegion Block
-    BlockRealize While IfThenElse SeqStmt Evaluate LetStmt AttrStmt AssertStmt BufferStore BufferRealize
-    Allocate AllocateConst DeclBuffer Prefetch PrimFunc IndexMap"""
-_TYPES = {
-    *_TVM.split(),
-    *_TVM_TYPES.split(),
-    *(f"relay.{name}" for name in _RELAY.split()),
-    *(f"tir.{name}" for name in _TIR.split()),
-}
-_POSITION = ("line", "column", "end_line", "end_column")
-_NUMBERS = {
-    **dict.fromkeys(("IntImm", "FloatImm"), ("value",)),
-    **dict.fromkeys(("TypeVar", "GlobalTypeVar", "IncompleteType", "tir.For"), ("kind",)),
-    **dict.fromkeys(("Span", "SequentialSpan"), _POSITION),
-    "VirtualDevice": ("device_type_int", "virtual_device_id"),
-    "TypeRelation": ("num_inputs",),
-    "relay.Constant": ("data",),
-    "relay.Constructor": ("tag",),
-    "relay.Match": ("complete",),
-    "relay.TupleGetItem": ("index",),
-    "tir.Buffer": ("data_alignment", "offset_factor", "buffer_type"),
-    "tir.IterVar": ("iter_type",),
-    "tir.Reduce": ("value_index",),
-}
-TYPE_KEY_PATTERN = re.compile(r"[-\w.:<>,]*")
-_MEMBERS = ({"attrs"}, {"keys", "data"}, {"repr_str", "repr_b64", "global_key"})
-NOT_COMPARED = frozenset({"span", "_checked_type_"})
-#: The attribute in which a graph that we renumbered says what the fields of its unknown nodes are, as in
-#: ``7:n-t``: node 7 has a link to a node, a plain value and a link to a tensor.
-ROLES = "relaytext_roles"
 
 
-class GraphError(RelayValueError):
-    """A fault in the node at ``index``."""
+class Scope:
+    """A block, which sees some variables. A chain of lets makes the tree of them deep."""
 
-    def __init__(self, message: str, index: int | None = None) -> None:
-        super().__init__(message)
-        self.index = index
+    __slots__ = ("owner", "parent", "depth", "_jump")
 
+    def __init__(self, owner: Expr | None = None, parent: Scope | None = None) -> None:
+        #: The node whose block it is. The outermost scope has none, and is its own parent.
+        self.owner = owner
+        self.parent: Scope = parent or self
+        self.depth: int = parent.depth + 1 if parent else 0
+        # Jumps of skew-binary lengths reach any ancestor in a logarithmic number of steps.
+        self._jump: Scope = self.parent
+        if parent and parent.depth - parent._jump.depth == parent._jump.depth - parent._jump._jump.depth:
+            self._jump = parent._jump._jump
 
-def _as_index(value: str) -> int | None:
-    return int(value) if len(value) < 19 and value.isascii() and value.isdigit() else None
+    def _at_depth(self, depth: int) -> Scope:
+        scope = self
+        while scope.depth > depth:
+            scope = scope._jump if scope._jump.depth >= depth else scope.parent
+        return scope
 
+    def is_within(self, other: Scope) -> bool:
+        return self._at_depth(other.depth) is other
 
-class NodeGraph:
-    """A checked graph: every index is in range, there is no cycle, and every tensor is whole."""
-
-    def __init__(self, document: Any) -> None:
-        if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
-            raise GraphError('this is not a TVM node graph: it has no list of "nodes"')
-        self.about: dict[str, str] = document.get("attrs", {})
-        if not isinstance(self.about, dict) or not all(isinstance(text, str) for text in self.about.values()):
-            raise GraphError('the "attrs" of a graph must be strings')
-        self.nodes: list[dict[str, Any]] = document["nodes"]
-        self.root: int = self._checked_index(document.get("root"), None)
-        encoded = document.get("b64ndarrays", [])
-        if not isinstance(encoded, list) or not all(isinstance(text, str) for text in encoded):
-            raise GraphError('"b64ndarrays" must be a list of strings')
-        self.tensors = [Tensor.decode(text) for text in encoded]
-        #: For each node, the fields that name another node.
-        self.links: list[dict[str, int]] = []
-        #: For the nodes that have any, the fields that name a tensor.
-        self.tensor_links: dict[int, dict[str, int]] = {}
-        #: For a node of a type we do not know, the numbers that may or may not name a node.
-        self.doubts: dict[int, list[int]] = {}
-        #: For each node, all the nodes that it names.
-        self.children: list[list[int]] = []
-        #: The nodes of types that we do not know.
-        self.strangers: set[int] = set()
-        self._indexes = {str(index): index for index in range(1, len(self.nodes))}
-        self._link_fields: dict[tuple[str, ...], list[str] | None] = {}
-        for index, node in enumerate(self.nodes):
-            try:
-                self._link(index, node)
-            except (KeyError, TypeError, AttributeError):
-                raise GraphError('a node has a "type_key", and strings in its "attrs"', index) from None
-        strangers = sorted(self.strangers)
-        self._check_order(self._link_strangers(strangers) if strangers else [], strangers)
-        self._fingerprints: dict[int, str] = {}
-
-    def _checked_index(self, value: Any, holder: int | None) -> int:
-        if type(value) is not int or not 0 <= value < len(self.nodes):
-            raise GraphError(
-                f"node index {clip(str(value))} is out of range for {len(self.nodes)} nodes", holder
-            )
-        return value
-
-    def _link(self, index: int, node: dict[str, Any]) -> None:
-        """Check a node and note its links. A value of the wrong kind raises one of Python's own errors."""
-        fields = node.get("attrs", {})
-        shape = (node["type_key"], *node, *fields)
-        if shape not in self._link_fields:
-            self._link_fields[shape] = _link_fields(node, index)
-        names, links = self._link_fields[shape], {}
-        strings = (
-            fields.values() if "attrs" in node else () if "data" in node or "keys" in node else node.values()
-        )
-        "".join(strings)  # which fails for any other kind of value
-        for name in names or ():
-            if link := self._indexes.get(fields[name]):
-                links[name] = link
-            elif fields[name] != "0" and _as_index(fields[name]):
-                links[name] = self._checked_index(int(fields[name]), index)
-        self.links.append(links)
-        self.children.append(
-            self._items(index, node) if "data" in node or "keys" in node else [*links.values()]
-        )
-        if names is None:
-            self.strangers.add(index)
-        elif node["type_key"] == "relay.Constant":
-            tensor = _as_index(fields["data"])
-            if tensor is None or tensor >= len(self.tensors):
-                raise GraphError(f"its tensor index is out of range for {len(self.tensors)} tensors", index)
-            self.tensor_links[index] = {"data": tensor}
-
-    def _items(self, index: int, node: dict[str, Any]) -> list[int]:
-        data, keys, count = node.get("data", []), node.get("keys", []), len(self.nodes)
-        if type(data) is not list or type(keys) is not list:
-            raise GraphError('"data" and "keys" must be lists', index)
-        if keys and (len(keys) != len(data) or not all(isinstance(key, str) for key in keys)):
-            raise GraphError("this map does not have one string key for each value", index)
-        for item in data:
-            if type(item) is not int or not 0 <= item < count:
-                self._checked_index(item, index)
-        return data
-
-    def _link_strangers(self, strangers: list[int]) -> list[int]:
-        """Work out the links of unknown types, and return the nodes that nothing links to.
-
-        TVM writes only what is reachable, parents first. So a node or tensor that no known field names
-        belongs to the nearest stranger before it that has its number.
-        """
-        orphans = {index for index, node in enumerate(self.nodes) if node["type_key"]} - {self.root}
-        orphans.difference_update(chain.from_iterable(self.children))
-        spare = set(range(len(self.tensors))) - {links["data"] for links in self.tensor_links.values()}
-        recorded = dict(entry.partition(":")[::2] for entry in self.about.get(ROLES, "").split())
-        for index in reversed(strangers):
-            numbers = {name: _as_index(value) for name, value in self.nodes[index]["attrs"].items()}
-            roles = recorded.get(str(index), "")
-            if len(roles) != len(numbers):
-                roles = _likely_roles(index, numbers, orphans, spare)
-            for (name, number), role in zip(numbers.items(), roles, strict=True):
-                if number is not None and role == "t" and number < len(self.tensors):
-                    self.tensor_links.setdefault(index, {})[name] = number
-                elif number and number < len(self.nodes) and role == "n":
-                    self.links[index][name] = number
-                    orphans.discard(number)
-                elif number and number < len(self.nodes):
-                    self.doubts.setdefault(index, []).append(number)
-            self.children[index] = [*self.links[index].values()]
-        return sorted(orphans)
-
-    def _check_order(self, unclaimed: list[int], strangers: list[int]) -> None:
-        # What may be a stranger's link is told by TVM's own order, which is that of the indexes.
-        children = list(map(sorted, self.children)) if strangers else self.children
-        order = post_order([*unclaimed, self.root, *range(len(self.nodes))], children.__getitem__)
-        rank = dict(zip(order, range(len(order)), strict=True))
-        for index, below in enumerate(children):
-            for child in below:
-                if rank[child] >= rank[index]:
-                    raise GraphError(f"this node is part of a cycle through node {child}", index)
-        for index in strangers:
-            # A link to an ancestor would be a cycle, and one to a later node would have come first.
-            doubts = [
-                n for n in self.doubts.pop(index, []) if rank[n] < rank[index] and self.nodes[n]["type_key"]
-            ]
-            if doubts:
-                self.doubts[index] = doubts
-
-    def fingerprint(self, root: int) -> str:
-        """A digest of what a node holds, whatever the numbering. Spans and inferred types do not count."""
-        done = self._fingerprints
-        for index in post_order([root], self.children.__getitem__, done):
-            node = self.nodes[index]
-            fields = {k: v for k, v in node.get("attrs", {}).items() if k not in NOT_COMPARED}
-            fields |= {k: done[v] for k, v in self.links[index].items() if k not in NOT_COMPARED}
-            fields |= {k: self.tensors[v].fingerprint for k, v in self.tensor_links.get(index, {}).items()}
-            items: list[Any] = [done[item] for item in node.get("data", ())]
-            if node["type_key"] == "Map":
-                pairs = (node["keys"], items) if node.get("keys") else (items[::2], items[1::2])
-                items = sorted(zip(*pairs, strict=False))
-            rest = sorted((k, v) for k, v in node.items() if k not in ("attrs", "data", "keys"))
-            digest = sha256(ascii((rest, sorted(fields.items()), items)).encode()).hexdigest()[:32]
-            done[index] = digest if node["type_key"] else "0"  # any null node is as good as node 0
-        return done[root]
+    def shared_with(self, other: Scope) -> Scope:
+        """The innermost scope that holds both."""
+        a, b = self._at_depth(other.depth), other._at_depth(self.depth)
+        while a is not b:
+            a, b = (a.parent, b.parent) if a._jump is b._jump else (a._jump, b._jump)
+        return a
 
 
-def _likely_roles(index: int, numbers: dict[str, int | None], orphans: set[int], spare: set[int]) -> str:
-    counts = Counter(numbers.values())
+def _uses(node: Node) -> list[tuple[Sequence[Var] | None, Sequence[Expr]]]:
+    """A node's operands in groups. The group of a block comes with the variables that are bound for it."""
+    if type(node) is Let:
+        if type(unannotated(node.value)) is Function:  # which can call itself
+            return [((node.var,), (node.value, node.body))]
+        return [(None, (node.value,)), ((node.var,), (node.body,))]
+    groups: list[tuple[Sequence[Var] | None, Sequence[Expr]]] = []
+    for key, spec in node.declared.items():
+        if spec.role in ("operand", "block", "nested"):
+            parts = getattr(node, key) if spec.many else [getattr(node, key)]
+            if spec.role == "nested":
+                groups += chain.from_iterable(map(_uses, parts))
+            else:
+                groups.append((node.binders() if spec.role == "block" else None, parts))
+    return groups
 
-    def role(name: str, number: int | None) -> str:
-        if name in NOT_COMPARED or (number and number in orphans and number > index and counts[number] == 1):
-            return "n"
-        return "t" if name == "data" or (number in spare and len(numbers) == 1) else "-"
 
-    return "".join(role(*field) for field in numbers.items())
+def roots_of(node: Any) -> list[Expr]:
+    """An expression itself, or the functions of a module."""
+    if isinstance(node, Expr):
+        return [node]
+    if not isinstance(node, Node) or "functions" not in node.declared:
+        raise RelayTypeError(f"expected a module or an expression, not {type(node).__name__}")
+    return list(getattr(node, "functions").values())  # noqa: B009
 
 
-def _link_fields(node: dict[str, Any], index: int) -> list[str] | None:
-    """The fields that name other nodes in all nodes of this one's shape, or None if its type is not known."""
-    type_key, fields = node["type_key"], node.get("attrs", {})
-    if not TYPE_KEY_PATTERN.fullmatch(type_key) or (not type_key and len(node) > 1):
-        raise GraphError(f'"{clip(type_key)}" cannot be a type key', index)
-    if not any(node.keys() - {"type_key"} <= allowed for allowed in _MEMBERS):
-        raise GraphError(f"a node cannot have the members {clip(', '.join(node))}", index)
-    if not fields or type_key in _NUMBERS or type_key in _TYPES:
-        return [name for name in fields if name not in _NUMBERS.get(type_key, ())]
-    record = records().get(type_key)
-    if record is None or record.fields.keys() != fields.keys():  # another release's or a fork's record
-        return None
-    return [name for name in fields if record.fields[name].type not in PLAIN_TYPES]
+class Graph:
+    """Answers questions about a module or some expressions. Each answer is worked out once, when asked for.
+
+    >>> from relaytext import parse_expr
+    >>> graph = Graph(parse_expr("free_var %x; let %y = exp(%x); add(%y, %y)"))
+    >>> graph.free, [len(graph.users[var]) for var in graph.bound]
+    ([%x], [2])
+    """
+
+    def __init__(self, *nodes: Node) -> None:
+        self.roots = [root for node in nodes for root in roots_of(node)]
+        #: Each distinct expression once, after its children.
+        self.order: list[Expr] = post_order(self.roots, children_of)
+
+    @cached_property
+    def users(self) -> dict[Expr, list[Expr]]:
+        """Those that use each node, once for each use, in order. To bind a variable is not to use it."""
+        users: dict[Expr, list[Expr]] = {node: [] for node in self.order}
+        for node in self.order:
+            for operand in node.operands():
+                users[operand].append(node)
+        return users
+
+    @cached_property
+    def use_counts(self) -> Counter[Expr]:
+        return Counter(chain.from_iterable(map(methodcaller("operands"), self.order)))
+
+    @cached_property
+    def binders(self) -> dict[Var, list[Expr]]:
+        """The nodes that bind each variable. A sound program has one for each."""
+        binders: dict[Var, list[Expr]] = {}
+        for node in [node for node in self.order if node.binds]:
+            for var in node.binders():
+                binders.setdefault(var, []).append(node)
+        return binders
+
+    @cached_property
+    def variables(self) -> list[Var]:
+        return [node for node in self.order if type(node) is Var]
+
+    @cached_property
+    def free(self) -> list[Var]:
+        bound = self.binders
+        return [var for var in self.variables if var not in bound]
+
+    @cached_property
+    def bound(self) -> list[Var]:
+        bound = self.binders
+        return [var for var in self.variables if var in bound]
+
+    @cached_property
+    def scopes(self) -> dict[Expr, Scope]:
+        """The scope of a bound variable, and for any other node the innermost that holds all its uses."""
+        return self._scoped[0]
+
+    @cached_property
+    def out_of_scope(self) -> dict[Var, Expr]:
+        """The bound variables that are used where they are not in scope, each with the first such user."""
+        return self._scoped[1]
+
+    @cached_property
+    def _scoped(self) -> tuple[dict[Expr, Scope], dict[Var, Expr]]:
+        scopes = dict.fromkeys(self.roots, Scope())
+        homes: dict[Expr, Scope] = {}
+        strays: dict[Var, Expr] = {}
+        bound = self.binders
+        for node in reversed(self.order):
+            if node.is_atom:
+                continue
+            for variables, children in _uses(node) if node.has_blocks else [(None, node.operands())]:
+                scope = scopes[node]
+                if variables is not None:
+                    scope = Scope(node, scope)
+                    homes.update(dict.fromkeys(variables, scope))
+                for child in children:
+                    if type(child) is Var and child in bound:
+                        if child not in homes or not scope.is_within(homes[child]):
+                            strays[child] = node
+                    elif (known := scopes.setdefault(child, scope)) is not scope:
+                        scopes[child] = scope.shared_with(known)
+        return scopes | homes, strays
+
+
+def walk(node: Node) -> Iterator[Expr]:
+    """Each distinct expression once, after its children. Binders count; attribute values do not."""
+    return iter(Graph(node).order)
+
+
+def users(node: Node) -> dict[Expr, list[Expr]]:
+    """Maps each expression of a module or an expression to those that use it, once for each use."""
+    return Graph(node).users
+
+
+def _graph_of(expr: Expr) -> Graph:
+    if not isinstance(expr, Expr):
+        raise RelayTypeError(f'expected an expression, such as mod["main"], not {type(expr).__name__}')
+    return Graph(expr)
+
+
+def free_vars(expr: Expr) -> list[Var]:
+    """The variables that are bound nowhere in ``expr``, in order of first use, callee before arguments."""
+    return _graph_of(expr).free
+
+
+def bound_vars(expr: Expr) -> list[Var]:
+    """The parameters, let variables and pattern variables of ``expr``, in order of appearance."""
+    return _graph_of(expr).bound

@@ -2,108 +2,126 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import field
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip, near_miss
-from relaytext.ir.attrs import NO_ATTRS, Attrs
-from relaytext.ir.document import Document, Span
-from relaytext.ir.expr import Function, PrimFunc
-from relaytext.ir.frozen import frozen, settle
-from relaytext.ir.node import Constructor, Expr, GlobalVar, Rows, flatten, unflatten
+from relaytext.errors import Location, RelayKeyError, RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.ir.absent import kept_apart
+from relaytext.ir.attrs import NO_ATTRS, Attrs, as_attrs
+from relaytext.ir.declare import field, settle
+from relaytext.ir.expr import Function, PrimFunc, text_of
+from relaytext.ir.graph import free_vars
+from relaytext.ir.node import Constructor, Expr, GlobalVar, Located, Rows, flatten, unflatten
 from relaytext.ir.opaque import Opaque
-from relaytext.ir.types import GlobalTypeVar, TypeVar, type_parameters
-from relaytext.ir.variables import free_vars
+from relaytext.ir.spelling import Span
+from relaytext.ir.types import GlobalTypeVar, TypeVar, check_type_parameters
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
+_EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 
-class UnknownGlobalError(RelayTextError, KeyError):
-    __str__ = RelayTextError.__str__  # KeyError would put the message in quotes
-
-
-@frozen
-class TypeData:
+class TypeData(Located):
     """``type header[type_vars] { constructors }``"""
 
-    header: GlobalTypeVar
-    type_vars: Sequence[TypeVar] = ()
-    constructors: Sequence[Constructor] = ()
-    span: Span | None = field(default=None, kw_only=True)
-    #: The number of its first token in the module's source.
-    at: int | None = field(default=None, kw_only=True)
+    header: GlobalTypeVar = field("data", GlobalTypeVar)
+    type_vars: Sequence[TypeVar] = field("data", TypeVar, many=True, default=())
+    constructors: Sequence[Constructor] = field("data", Constructor, many=True, default=())
+    span: Span | None = field("note", Span, default=None, kw_only=True)
 
-    def __post_init__(self) -> None:
-        settle(self, "type_vars", type_parameters(self.type_vars))
-        settle(self, "constructors", tuple(self.constructors))
+    def _check(self) -> None:
+        check_type_parameters(self.type_vars)
+
+    def label(self, labeller: Any) -> Any:
+        outer = labeller.enter(self.type_vars)
+        constructors = tuple((c.name_hint, tuple(map(labeller.type, c.inputs))) for c in self.constructors)
+        labeller.type_vars = outer
+        return len(self.type_vars), constructors
 
 
-@frozen
-class Module:
+class Module(Located):
     """Functions and data types by name. Like a node, it never changes and equals only itself."""
 
-    functions: Mapping[str, Function | PrimFunc] = field(default_factory=dict)
-    type_definitions: Mapping[str, TypeData] = field(default_factory=dict)
-    attrs: Attrs = NO_ATTRS
-    source: Document | None = field(default=None, kw_only=True)
+    functions: Mapping[str, Function | PrimFunc] = field("data", Mapping, default=_EMPTY)
+    type_definitions: Mapping[str, TypeData] = field("data", Mapping, default=_EMPTY)
+    attrs: Attrs = field("data", Attrs, default=NO_ATTRS, convert=as_attrs)
     #: The fields of TVM's IRModule that text does not show, such as its source map.
-    extras: Mapping[str, Opaque] = field(default_factory=dict, kw_only=True)
+    extras: Mapping[str, Opaque] = field("note", Mapping, default=_EMPTY, kw_only=True)
 
-    def __post_init__(self) -> None:
-        functions = {_name(key): function for key, function in self.functions.items()}
-        for name, function in functions.items():
-            if not isinstance(function, (Function, PrimFunc)):
-                raise RelayTypeError(f"@{name} must be a Function, not {type(function).__name__}")
+    def _check(self) -> None:
+        names = dict.fromkeys(map(_name, self.functions))
+        functions = _functions(names, list(self.functions.values()))
+        if not all(isinstance(data, TypeData) for data in self.type_definitions.values()):
+            raise RelayTypeError("the data types of a module must be TypeData")
         types = {data.header.name_hint: data for data in self.type_definitions.values()}
-        if len(functions) < len(self.functions) or len(types) < len(self.type_definitions):
+        if len(names) < len(self.functions) or len(types) < len(self.type_definitions):
             raise RelayValueError("two functions or two data types of a module have the same name")
-        settle(self, "functions", MappingProxyType(functions))
+        settle(self, "functions", _functions(names, kept_apart(list(functions.values()), self.source)))
         settle(self, "type_definitions", MappingProxyType(types))
-        settle(self, "attrs", Attrs(self.attrs or ()))
+        settle(self, "extras", MappingProxyType(dict(self.extras)))
         if len(self.constructors) < sum(len(data.constructors) for data in types.values()):
             raise RelayValueError("two constructors of a module have the same name")
 
     @classmethod
     def from_expr(cls, expr: Expr) -> Module:
         """A module whose ``@main`` is the function, or else computes ``expr`` from its free variables."""
-        if not isinstance(expr, Function):
-            expr = Function(free_vars(expr), expr)
-        return cls({"main": expr})
+        main = expr if isinstance(expr, Function) else Function(free_vars(expr), expr, implicit=True)
+        return cls({"main": main})
 
     @property
     def constructors(self) -> dict[str, Constructor]:
         return {c.name_hint: c for data in self.type_definitions.values() for c in data.constructors}
 
-    def replace(self, **changes: Any) -> Module:
-        """A copy with some fields changed."""
-        return dataclasses.replace(self, **changes)
+    @property
+    def unused(self) -> list[tuple[str, Location]]:
+        """The temps and free variables that its functions' texts define and never use, with their places."""
+        nodes = [
+            part for f in self.functions.values() for part in (f, *f.operands()[: getattr(f, "implicit", 0)])
+        ]
+        return list(dict.fromkeys(each for node in nodes for each in node.spelling.unused))
 
-    def with_function(self, name: str, function: Function | PrimFunc) -> Module:
+    def with_function(self, name: str | GlobalVar, function: Function | PrimFunc) -> Module:
         """A copy in which ``@name`` is added or replaced."""
-        return self.replace(functions={**self.functions, name: function})
+        return self.replace(functions={**self.functions, _name(name): function})
+
+    def remade(self, children: tuple[Any, ...], checked_type: Any = None) -> Self:
+        """A copy with as many other functions, which bring in nothing from another text."""
+        return self.make(*(self.arguments() | {"functions": _functions(self.functions, children)}).values())
 
     def __getitem__(self, key: str | GlobalVar) -> Any:
         if (name := _name(key)) not in self.functions:
-            raise UnknownGlobalError(f"there is no function @{name}{near_miss(name, self.functions, '@')}")
+            raise RelayKeyError(f"there is no function @{name}{near_miss(name, self.functions, '@')}")
         return self.functions[name]
 
-    def __contains__(self, key: str | GlobalVar) -> bool:
-        return _name(key) in self.functions
+    def __contains__(self, key: object) -> bool:
+        return (key.name_hint if isinstance(key, GlobalVar) else key) in self.functions
 
     def __repr__(self) -> str:
         return f"<Module of {clip(', '.join(f'@{name}' for name in self.functions), 200) or 'no functions'}>"
 
+    __str__ = text_of
+
     def __reduce__(self) -> tuple[Any, ...]:
-        rest = dict(self.type_definitions), self.attrs, self.source, self.extras
-        return _rebuild, (list(self.functions), *flatten(list(self.functions.values())), *rest)
+        rest = {key: dict(v) if type(v) is MappingProxyType else v for key, v in self.arguments().items()}
+        return _restored, (list(self.functions), *flatten(list(rest.pop("functions").values())), rest)
 
 
 def _name(key: str | GlobalVar) -> str:
+    if not isinstance(key, (str, GlobalVar)):
+        raise RelayTypeError(f"a function's name is a str or a GlobalVar, not {type(key).__name__}")
     return key.name_hint if isinstance(key, GlobalVar) else key
 
 
-def _rebuild(names: list[str], rows: Rows, roots: list[int], *rest: Any) -> Module:
-    types, attrs, source, extras = rest
+def _functions(names: Mapping[str, Any], values: Sequence[Any]) -> Mapping[str, Function | PrimFunc]:
+    functions = dict(zip(names, values, strict=False))
+    for name, function in functions.items():
+        if not isinstance(function, (Function, PrimFunc)):
+            raise RelayTypeError(f"@{name} must be a Function, not {type(function).__name__}")
+    return MappingProxyType(functions)
+
+
+def _restored(names: list[str], rows: Rows, roots: list[int], rest: dict[str, Any]) -> Module:
     functions: dict[str, Any] = dict(zip(names, unflatten(rows, roots), strict=True))
-    return Module(functions, types, attrs, source=source, extras=extras)
+    return Module(functions, **rest)

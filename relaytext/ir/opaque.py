@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Hashable
 
 from relaytext.errors import RelayValueError, clip
-from relaytext.ir.graph import TYPE_KEY_PATTERN, NodeGraph
+from relaytext.ir.declare import Node, field
 from relaytext.ir.limits import MAX_META_INDEX
+from relaytext.ir.nodegraph import TYPE_KEY_PATTERN, NodeGraph
 
 
-class Opaque:
+class Opaque(Node):
     """A node of TVM's that is kept as it is, such as a symbolic size. It compares by what it holds."""
 
-    __slots__ = ("graph", "index")
+    graph: NodeGraph = field("note", NodeGraph)
+    index: int = field("note", int)
 
-    def __init__(self, graph: NodeGraph, index: int) -> None:
-        self.graph, self.index = graph, index
+    @property
+    def symbols(self) -> list[Hashable]:
+        """The TIR variables in it. Two of one name hold the same, and only this tells them apart."""
+        return [(self.graph, index) for index in self.graph.variables(self.index)]
 
     @property
     def type_key(self) -> str:
@@ -36,14 +40,13 @@ class Opaque:
         return f"<{self.type_key}>"
 
 
-@dataclass(frozen=True, slots=True)
-class MetaRef:
+class MetaRef(Node):
     """``meta[type_key][index]`` in a text whose metadata was left out."""
 
-    type_key: str
-    index: int
+    type_key: str = field("note", str)
+    index: int = field("note", int)
 
-    def __post_init__(self) -> None:
+    def _check(self) -> None:
         if not (self.type_key and TYPE_KEY_PATTERN.fullmatch(self.type_key)):
             raise RelayValueError(f'"{clip(self.type_key)}" cannot be a type key')
         if not 0 <= self.index <= MAX_META_INDEX:
@@ -65,3 +68,12 @@ class MetaRef:
 
     def __str__(self) -> str:
         return f"meta[{self.type_key}][{self.index}]"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, MetaRef) and self.index == other.index and self.type_key == other.type_key
+
+    def __hash__(self) -> int:
+        return hash((self.type_key, self.index))
+
+    def __repr__(self) -> str:
+        return f"MetaRef(type_key={self.type_key!r}, index={self.index})"

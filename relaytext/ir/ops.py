@@ -13,6 +13,10 @@ from typing import Any, NamedTuple
 PLAIN_TYPES = frozenset({"int", "bool", "float", "str", "dtype"})
 
 
+#: The defaults of the attributes that users have registered, by operator. Only ``Call.attr`` reads them here.
+REGISTERED_DEFAULTS: dict[str, dict[str, Any]] = {}
+
+
 class Field(NamedTuple):
     type: str
     required: bool

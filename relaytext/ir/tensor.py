@@ -10,7 +10,8 @@ from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from relaytext.errors import RelayTypeError, RelayValueError
-from relaytext.ir.dtypes import CODES, Layout, dtype_of, layout, normal_dtype
+from relaytext.ir.declare import Frozen
+from relaytext.ir.dtypes import CODES, Layout, dtype_of, layout, normal_dtype, number_in_words
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -26,6 +27,8 @@ FORMATS = {
     **{"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"},
     **{"float16": "e", "float32": "f", "float64": "d"},
 }
+#: TVM's names for the dtypes that the ml_dtypes package adds to numpy.
+_ML_DTYPES = {"bfloat16": "bfloat16", "float8_e4m3fn": "e4m3_float8", "float8_e5m2": "e5m2_float8"}
 _INFINITIES = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F8 << 20, "float64": 0x7FF << 52}
 
 
@@ -35,15 +38,28 @@ def _below(top: int) -> bytes:
     return bytes(byte for byte in range(256) if byte & top != top)
 
 
-class Tensor:
+def _bfloat16(number: float) -> bytes:
+    """The top half of a float32, rounded to the nearest and on a tie to the even one."""
+    (bits,) = struct.unpack("<I", struct.pack("<f", number))
+    rounded = 0x7FC0 if math.isnan(number) else (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    if rounded & 0x7FFF == _INFINITIES["bfloat16"] and not math.isinf(number):
+        raise OverflowError
+    return struct.pack("<H", rounded)
+
+
+class Tensor(Frozen):
     """A dtype, a shape and little-endian bytes. One that was read stays base64 until it is asked for."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    _start: int
 
     def __init__(self, dtype: str, shape: tuple[int, ...], data: bytes) -> None:
         self._describe(dtype, shape, len(data))
-        self._bytes, self._start = bytes(data), 0
+        vars(self).update(_bytes=bytes(data), _start=0)
 
     def _describe(self, dtype: str, shape: tuple[int, ...], size: int) -> None:
-        self.dtype, self.shape = normal_dtype(dtype), tuple(shape)
+        vars(self).update(dtype=normal_dtype(dtype), shape=tuple(shape))
         kind, bits, lanes = layout(dtype)
         if kind not in CODES or len(shape) > _MAX_RANK or any(dim < 0 for dim in shape):
             raise RelayValueError(f"a tensor cannot be {self.summary}")
@@ -59,16 +75,32 @@ class Tensor:
         if isinstance(value, (int, float)) and not hasattr(value, "shape"):
             dtype = normal_dtype(dtype or dtype_of(value))
             try:
-                return cls(dtype, (), struct.pack("<" + FORMATS[dtype], value))
+                return cls(
+                    dtype,
+                    (),
+                    _bfloat16(value) if dtype == "bfloat16" else struct.pack("<" + FORMATS[dtype], value),
+                )
             except (struct.error, OverflowError, KeyError):
-                raise RelayValueError(f"{value} does not fit in {dtype}") from None
+                raise RelayValueError(f"{number_in_words(value)} does not fit in {dtype}") from None
+        if not hasattr(value, "__array__") and hasattr(value, "numpy"):
+            if dtype is None and isinstance(getattr(value, "dtype", None), str):
+                # TVM's NDArray, which gives a dtype that numpy lacks as integers of the same width.
+                array = value.numpy()
+                if array.dtype.itemsize * 8 == layout(value.dtype).bits:
+                    return cls(str(value.dtype), array.shape, array.tobytes())
+            value = value.numpy()
         import numpy
 
-        array = numpy.asarray(value, dtype=dtype)
-        if array.dtype.name not in (*FORMATS, "bfloat16"):
+        dtype = normal_dtype(dtype) if isinstance(dtype, str) else dtype
+        try:
+            array = numpy.asarray(value, dtype=dtype)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise RelayValueError(f"a constant cannot hold this {type(value).__name__}: {error}") from None
+        name = _ML_DTYPES.get(array.dtype.name, array.dtype.name)
+        if name not in (*FORMATS, *_ML_DTYPES.values()):
             raise RelayTypeError(f"a constant cannot hold {type(value).__name__} of dtype {array.dtype}")
         little = array.astype(array.dtype.newbyteorder("<")) if array.dtype.byteorder == ">" else array
-        return cls(array.dtype.name, array.shape, little.tobytes())
+        return cls(name, array.shape, little.tobytes())
 
     @classmethod
     def decode(cls, encoded: str) -> Tensor:
@@ -91,7 +123,7 @@ class Tensor:
             raise RelayValueError(f"a tensor declares {size:,} bytes of data, but {found} are present")
         self = cls.__new__(cls)
         self._describe(str(Layout(_KINDS[code], bits, lanes)), tuple(shape), size)
-        self.encoded, self._start = encoded, _HEAD.size + 8 * len(shape) + 8
+        vars(self).update(encoded=encoded, _start=_HEAD.size + 8 * len(shape) + 8)
         return self
 
     @cached_property

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
-from dataclasses import field
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
 
 from relaytext.errors import RelayTypeError, RelayValueError
-from relaytext.ir.document import Span
-from relaytext.ir.dtypes import normal_dtype, number_key
-from relaytext.ir.frozen import frozen, settle
-from relaytext.ir.limits import check_extent
-from relaytext.ir.nested import Nested
+from relaytext.ir.declare import Node, derived, field, settle
+from relaytext.ir.dtypes import dtype_of, normal_dtype, number_key
+from relaytext.ir.limits import Nested, check_extent, deep_parts
 from relaytext.ir.opaque import MetaRef, Opaque
-
-_TYPE_VAR = re.compile("\0[^\0]*\0")
+from relaytext.ir.spelling import Span
 
 
 class AnyDim:
     """``?``, a size that is not known until the program runs."""
 
+    __slots__ = ()
     fingerprint = "?"
 
     def __eq__(self, other: object) -> bool:
@@ -35,43 +33,45 @@ class AnyDim:
 Dim = int | AnyDim | Opaque | MetaRef
 
 
-@frozen
-class Type(Nested):
-    span: Span | None = field(default=None, kw_only=True)
-    depth: int = field(init=False)
-    size: int = field(init=False)
-    _fingerprint: str = field(init=False)
+class Type(Nested, Node):
+    span: Span | None = field("note", Span, default=None, kw_only=True)
+    _fingerprint: str = derived("")
 
-    def __post_init__(self) -> None:
-        self._measure()
+    if TYPE_CHECKING:
+
+        @property
+        def _size(self) -> int: ...
+        @property
+        def free_names(self) -> Sequence[str]:
+            """The type variables that it mentions and does not bind, in order."""
+
+    else:
+        _depth = _size = 1
+        free_names = ()
 
     def parts(self) -> Sequence[Type]:
         return ()
 
-    def _measure(self, size: int = 0) -> None:
-        depth = 0
-        for part in self.parts():
-            if not isinstance(part, Type):
-                raise RelayTypeError(f"expected a type, not {type(part).__name__}")
-            depth, size = max(depth, part.depth), size + part.size
-        check_extent("type", depth + 1, size)
-        settle(self, "depth", depth + 1)
-        settle(self, "size", size + 1)
-        settle(self, "_fingerprint", "")
+    def _parts(self) -> Sequence[Type]:
+        return self.parts()
 
-    def _describe(self) -> str:
+    def _describe(self, names: Mapping[str, str]) -> str:
         raise NotImplementedError
 
     @property
     def fingerprint(self) -> str:
-        """A text that is the same exactly for equal types. A free type variable stands in it between NULs."""
+        """A text that is the same exactly for equal types."""
         if not self._fingerprint:
-            for part in (*self.deep_parts(), self):
-                settle(part, "_fingerprint", part._fingerprint or part._describe())
+            for part in (*deep_parts(self), self):
+                settle(part, "_fingerprint", part._fingerprint or part._describe({}))
         return self._fingerprint
 
+    def fingerprint_under(self, names: Mapping[str, str]) -> str:
+        """The fingerprint, with other names for some of its free type variables."""
+        return self._describe(names) if names and self.free_names else self._fingerprint or self.fingerprint
+
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Type) and self.fingerprint == other.fingerprint
+        return self is other or (isinstance(other, Type) and self.fingerprint == other.fingerprint)
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -80,141 +80,144 @@ class Type(Nested):
         return self.fingerprint.replace("\0", "").replace(":int32", "")
 
 
-def rename_type_vars(fingerprint: str, names: Mapping[str, str]) -> str:
-    """Replace the fingerprints of some type variables within a type's."""
-    return _TYPE_VAR.sub(lambda match: names.get(match[0], match[0]), fingerprint)
+class _Composite(Type):
+    _depth: int = derived(1)
+    _size: int = derived(1)
+    free_names: Sequence[str] = derived(())
+
+    def _derive(self) -> None:
+        depth = size = 0
+        names: list[str] = []
+        for part in self.parts():
+            depth, size = max(depth, part._depth), size + part._size
+            names += part.free_names
+        check_extent("type", depth + 1, size)
+        settle(self, "_depth", depth + 1)
+        settle(self, "_size", size + 1)
+        if names:
+            own = {param.name_hint for param in getattr(self, "type_params", ())}
+            settle(self, "free_names", tuple([name for name in dict.fromkeys(names) if name not in own]))
 
 
-def _listed(types: Sequence[Type]) -> str:
-    return ", ".join([each.fingerprint for each in types])
+def _listed(types: Sequence[Type], names: Mapping[str, str]) -> str:
+    return ", ".join(map(Type.fingerprint_under, types, repeat(names)))
 
 
-@frozen
+def _dim(dim: Any) -> Dim:
+    if isinstance(dim, (AnyDim, Opaque, MetaRef)):
+        return dim
+    if isinstance(dim, bool) or not hasattr(dim, "__index__"):
+        raise RelayTypeError(f"a size is an integer or Any(), not {type(dim).__name__}")
+    size = dim if isinstance(dim, int) else int(dim)
+    dtype_of(size)  # which refuses one that is too wide
+    return size
+
+
 class TensorType(Type):
     """``Tensor[(1, ?), float32]``. A scalar has the shape ``()``."""
 
-    shape: Sequence[Dim]
-    dtype: str = "float32"
+    shape: Sequence[Dim] = field("data", (), many=True, convert=_dim)
+    dtype: str = field("data", (), default="float32", convert=normal_dtype)
 
-    def __post_init__(self) -> None:
-        settle(self, "shape", tuple([dim if type(dim) is int else _dim(dim) for dim in self.shape]))
-        settle(self, "dtype", normal_dtype(self.dtype))
-        self._measure(len(self.shape))
+    def _check(self) -> None:
+        check_extent("type", 1, len(self.shape))
 
-    def _describe(self) -> str:
-        dims = (number_key(dim) if isinstance(dim, int) else dim.fingerprint for dim in self.shape)
+    @property
+    def _size(self) -> int:
+        return len(self.shape) + 1
+
+    def _describe(self, names: Mapping[str, str]) -> str:
+        dims = [number_key(dim) if isinstance(dim, int) else dim.fingerprint for dim in self.shape]
         return f"Tensor[({', '.join(dims)}), {self.dtype}]"
 
 
-def _dim(dim: Dim) -> Dim:
-    if isinstance(dim, bool) or not (isinstance(dim, (AnyDim, Opaque, MetaRef)) or hasattr(dim, "__index__")):
-        raise RelayTypeError(f"a size is an integer or Any(), not {dim!r}")
-    return dim if isinstance(dim, (int, AnyDim, Opaque, MetaRef)) else int(dim)
-
-
-@frozen
-class TupleType(Type):
-    fields: Sequence[Type]
-
-    def __post_init__(self) -> None:
-        settle(self, "fields", tuple(self.fields))
-        self._measure()
+class TupleType(_Composite):
+    fields: Sequence[Type] = field("data", Type, many=True)
 
     def parts(self) -> Sequence[Type]:
         return self.fields
 
-    def _describe(self) -> str:
-        return f"({_listed(self.fields)})"
+    def _describe(self, names: Mapping[str, str]) -> str:
+        return f"({_listed(self.fields, names)})"
 
 
-@frozen
 class TypeVar(Type):
     """A type parameter. It belongs to the nearest function or data type that lists its name."""
 
-    name_hint: str
-    kind: int = 0  # TVM's TypeKind, which its text does not show
+    name_hint: str = field("data", str)
+    kind: int = field("note", int, default=0)  # TVM's TypeKind, which its text does not show
 
-    def _describe(self) -> str:
-        return f"\0{self.name_hint!r}\0"
+    @property
+    def free_names(self) -> Sequence[str]:
+        return (self.name_hint,)
+
+    def _describe(self, names: Mapping[str, str]) -> str:
+        return names.get(self.name_hint) or f"\0{self.name_hint!r}\0"
 
 
-def type_parameters(params: Sequence[TypeVar]) -> tuple[TypeVar, ...]:
-    if len({param.name_hint for param in params}) < len(params):
+def check_type_parameters(params: Sequence[TypeVar]) -> None:
+    if params and len({param.name_hint for param in params}) < len(params):
         raise RelayValueError("two type parameters of one list have the same name")
-    return tuple(params)
 
 
-@frozen
 class GlobalTypeVar(Type):
     """The name of a data type. Alone it means the same as applied to no arguments."""
 
-    name_hint: str
+    name_hint: str = field("data", str)
 
-    def _describe(self) -> str:
+    def _describe(self, names: Mapping[str, str]) -> str:
         return f"{self.name_hint!r}[]"
 
 
-@frozen
-class TypeCall(Type):
+class TypeCall(_Composite):
     """``List[int32]``"""
 
-    func: GlobalTypeVar
-    args: Sequence[Type] = ()
-
-    def __post_init__(self) -> None:
-        settle(self, "args", tuple(self.args))
-        self._measure()
+    func: GlobalTypeVar = field("data", GlobalTypeVar)
+    args: Sequence[Type] = field("data", Type, many=True, default=())
 
     def parts(self) -> Sequence[Type]:
         return self.args
 
-    def _describe(self) -> str:
-        return f"{self.func.name_hint!r}[{_listed(self.args)}]"
+    def _describe(self, names: Mapping[str, str]) -> str:
+        return f"{self.func.name_hint!r}[{_listed(self.args, names)}]"
 
 
-@frozen
-class FuncType(Type):
+class FuncType(_Composite):
     """``fn [A](A, int32) -> A``"""
 
-    arg_types: Sequence[Type]
-    ret_type: Type
-    type_params: Sequence[TypeVar] = ()
-    type_constraints: Opaque | None = (
-        None  # only the type of an operator has any, and text does not show them
-    )
+    arg_types: Sequence[Type] = field("data", Type, many=True)
+    ret_type: Type = field("data", Type)
+    type_params: Sequence[TypeVar] = field("data", TypeVar, many=True, default=())
+    #: Only the type of an operator has any, and text does not show them.
+    type_constraints: Opaque | None = field("note", Opaque, default=None)
 
-    def __post_init__(self) -> None:
-        settle(self, "arg_types", tuple(self.arg_types))
-        settle(self, "type_params", type_parameters(self.type_params))
-        self._measure()
+    def _check(self) -> None:
+        check_type_parameters(self.type_params)
 
     def parts(self) -> Sequence[Type]:
         return (*self.arg_types, self.ret_type)
 
-    def _describe(self) -> str:
-        text = f"({_listed(self.arg_types)}) -> {_listed([self.ret_type])}"
-        if not self.type_params:
-            return f"fn {text}"
-        names = {param.fingerprint: f"T{self.depth}.{i}" for i, param in enumerate(self.type_params)}
-        return f"fn [{', '.join(names.values())}]{rename_type_vars(text, names)}"
+    def _describe(self, names: Mapping[str, str]) -> str:
+        own = {param.name_hint: f"T{self._depth}.{i}" for i, param in enumerate(self.type_params)}
+        inner = {name: names[name] for name in self.free_names if name in names} | own
+        head = f"fn [{', '.join(own.values())}]" if own else "fn "
+        return f"{head}({_listed(self.arg_types, inner)}) -> {self.ret_type.fingerprint_under(inner)}"
 
 
-@frozen
-class RefType(Type):
-    value: Type
+class RefType(_Composite):
+    value: Type = field("data", Type)
 
     def parts(self) -> Sequence[Type]:
         return (self.value,)
 
-    def _describe(self) -> str:
-        return f"ref({_listed([self.value])})"
+    def _describe(self, names: Mapping[str, str]) -> str:
+        return f"ref({self.value.fingerprint_under(names)})"
 
 
-@frozen
 class OpaqueType(Type):
     """A type that text can only give as ``meta[...]``, such as TVM's ``IncompleteType``."""
 
-    node: Opaque | MetaRef
+    node: Opaque | MetaRef = field("data", (Opaque, MetaRef))
 
-    def _describe(self) -> str:
+    def _describe(self, names: Mapping[str, str]) -> str:
         return self.node.fingerprint

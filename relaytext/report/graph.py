@@ -12,8 +12,6 @@ from relaytext.analysis.devices.annotations import operator_name
 from relaytext.analysis.devices.places import known_type, placement
 from relaytext.errors import clip
 from relaytext.ir import Expr, Function
-from relaytext.ir.collector import collector_paused
-from relaytext.ir.expr import binders
 from relaytext.ir.order import post_order
 from relaytext.report.dot import Cluster, Dot
 from relaytext.report.spelling import KEYWORDS, NAMED, Plain, counted
@@ -24,7 +22,6 @@ _UNKNOWN = "#f2f2f2"
 _COPY = "#c0392b"
 
 
-@collector_paused()
 def to_dot(mod: ir.Module) -> str:
     """A node for each operator, coloured by device, and a cluster for each inner function.
 
@@ -73,7 +70,7 @@ class _Drawing:
             if isinstance(node, ir.Call) and isinstance(node.op, Function) and node.op in self._inlined:
                 edges += [("", *pair) for pair in zip(node.args, node.op.params, strict=True)]
             elif isinstance(node, ir.Match):
-                edges += [("", node.data, var) for var in binders(node)]
+                edges += [("", node.data, var) for var in node.binders()]
         sources = {self._output(source).node for _, source, _ in edges}
         for node in drawn:
             if node in sources or not (isinstance(node, NAMED) or _is_scalar(node)):

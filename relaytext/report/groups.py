@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 
 from relaytext import ir
 from relaytext.errors import clip
-from relaytext.ir.expr import binders
 from relaytext.ir.order import post_order
 
 #: The attributes that say what a function is for. The first that it has decides.
@@ -108,7 +107,7 @@ class Groups:
         if not calls:
             return {}
         uses = Counter(child for node in order for child in self._below(node))
-        bindings = Counter(var for node in order for var in binders(node))
+        bindings = Counter(var for node in order for var in node.binders())
         roots = [expr, *(function for function, call in calls.items() if function is not call.op)]
         bindings.update(var for root in roots for var in ir.free_vars(root))
         return {

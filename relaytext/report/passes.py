@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from relaytext.ir import Expr, Function, Module, Var, rewrite, structural_equal
+from relaytext.ir import Expr, Function, Module, Var, rebuild, structural_equal
 from relaytext.syntax.logs import Dump
 
 _TVM_NAME = re.compile(r"pass name: ([^,\s]+)")
@@ -145,12 +145,12 @@ def _without_unfinished(stages: list[_Stage]) -> Iterator[_Stage]:
 
 
 def _only_types_differ(old: Module, new: Module) -> bool:
-    def untyped(node: Expr) -> Expr:
+    def untyped(_: Expr, node: Expr) -> Expr:
         if isinstance(node, Var):
             return node.replace(type_annotation=None)
         return node.replace(ret_type=None) if isinstance(node, Function) else node
 
-    return structural_equal(rewrite(old, untyped), rewrite(new, untyped))
+    return structural_equal(rebuild(old, untyped), rebuild(new, untyped))
 
 
 def _step(old: _Stage, new: _Stage, unreadable: set[int]) -> Step:

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
 from relaytext.ir import Module, PrimFunc
-from relaytext.syntax.grammar.lexer import KIND, is_comment, lexer_for
-from relaytext.syntax.parse.remarks import OMITTED
+from relaytext.syntax.grammar.lexer import comments_within, lexer_for, terminal
+from relaytext.syntax.parse.comments import OMITTED
 from relaytext.syntax.print.writer import Printed, StyleName
 
 
@@ -18,27 +19,33 @@ def losses(module: Module, printed: Printed, style: StyleName) -> list[str]:
     source = module.source
     if source is None:
         return []
-    found = [
-        f"{source.location(at)}: {name} is never used, and would be dropped" for at, name in source.unused
-    ]
+    found = [f"{place}: {name} is never used, and would be dropped" for name, place in module.unused]
     if style != "tvm":
         found += [
             f"{node.location if node else source.name}: {old} hides another variable, and would become {new}"
             for node, old, new in printed.renamed
         ]
     has_tir = any(isinstance(function, PrimFunc) for function in module.functions.values())
-    if style and source.kept_table and not has_tir:
+    if style and module.spelling.kept and not has_tir:
         found.append(f"{source.name}: the metadata has entries that nothing uses, which would be dropped")
-    gone = _comments(source.text) - _comments(printed.text)
-    for kind, what in (("COMMENT", "comment"), ("ANNOTATION", "type or span comment"))[: 1 if style else 2]:
-        if missing := gone[KIND[kind]]:
-            found.append(f"{source.name}: {missing} {what}{'s' * (missing > 1)} would have no place")
+    # These come from the two texts, not from the nodes, so that a comment which the reader missed shows.
+    kept = Counter(gist for _, gist, _ in _comments(printed.text))
+    for offset, gist, is_inner in _comments(source.text):
+        kept[gist] -= 1
+        if is_inner:
+            found.append(f"{source.locate(offset)}: a comment within a type or a device would have to move")
+        elif kept[gist] < 0 and (gist or not style):
+            found.append(
+                f"{source.locate(offset)}: this {'' if gist else 'type or span '}comment would have no place"
+            )
     return found
 
 
-def _comments(text: str) -> Counter[int]:
-    """How many comments there are of each kind of token."""
-    lexer = lexer_for("file")
-    tokens = [token for token in lexer.split(text) if is_comment(token) and not OMITTED.match(token)]
-    kinds = lexer.kinds([*tokens, ""])
-    return Counter(kinds[token] for token in tokens)
+def _comments(text: str) -> Iterator[tuple[int, str, bool]]:
+    """Each comment's offset, its words (none if it has a type or a span), and whether a token holds it."""
+    for start, end in lexer_for("file").scan(text):
+        token = text[start:end]
+        if terminal("ANNOTATION").fullmatch(token):
+            yield start, "", False
+        elif not OMITTED.match(token):
+            yield from ((start, " ".join(each.split()), each != token) for each in comments_within(token))

@@ -3,6 +3,7 @@
 from relaytext.transform.bind import Bind, ExprBinder, substitute_bound_vars
 from relaytext.transform.lift import lambda_lift
 from relaytext.transform.plan import DeviceConflictError, plan_devices
+from relaytext.transform.rewriting import rebuild, rewrite
 
 __all__ = [
     "Bind",
@@ -10,5 +11,7 @@ __all__ = [
     "ExprBinder",
     "lambda_lift",
     "plan_devices",
+    "rebuild",
+    "rewrite",
     "substitute_bound_vars",
 ]

@@ -5,29 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from relaytext.analysis.devices.places import known_type
 from relaytext.analysis.problems import named
 from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir import (
-    Call,
     Constant,
     Expr,
     Function,
-    Let,
-    Match,
+    Graph,
     OpaqueType,
     Tensor,
     TensorType,
+    Type,
     TypeVar,
     Var,
     free_vars,
-    walk,
+    on_device,
+    replacements,
+    type_of,
 )
-from relaytext.ir.collector import collector_paused
-from relaytext.ir.expr import binders
-from relaytext.ir.frozen import settle
-
-_BINDING = frozenset({Let, Function, Match})
+from relaytext.ir.absent import kept_apart
+from relaytext.ir.node import same_types
 
 
 class ExprBinder:
@@ -41,12 +38,10 @@ class ExprBinder:
     def __init__(self, values: Mapping[Var, Expr]) -> None:
         self.values = _expressions(values)
 
-    @collector_paused()
     def visit(self, expr: Expr) -> Expr:
-        return _Body(expr).substituted(self.values)
+        return _substituted(_graph_of(expr), self.values)
 
 
-@collector_paused()
 def Bind(expr: Expr, values: Mapping[Any, Any]) -> Expr:
     """Replace variables. A function loses the mapped parameters, and gains the variables that come in.
 
@@ -60,18 +55,21 @@ def Bind(expr: Expr, values: Mapping[Any, Any]) -> Expr:
     }
     """
     if not isinstance(expr, Function):
-        body = _Body(expr)
-        return body.substituted(_resolved(values, body.free))
-    body = _Body(expr.body)
-    mapped = _resolved(values, list(dict.fromkeys([*expr.params, *body.free])))
+        graph = _graph_of(expr)
+        return _substituted(graph, _resolved(values, graph.free))
+    body = Graph(expr.body)
+    mapped = _resolved(values, [*expr.params, *body.free])
     kept = [param for param in expr.params if param not in mapped]
-    known = {*kept, *body.bound, *(set(body.free) - set(expr.params))}
+    known = {*kept, *body.binders, *set(body.free).difference(expr.params)}
     arriving = [mapped[var] for var in body.free if var in mapped]
-    brought = (var for value in arriving if type(value) is not Constant for var in free_vars(value))
-    return _function(expr, [*kept, *dict.fromkeys(v for v in brought if v not in known)], body, mapped)
+    brought = (var for value in arriving for var in _free_vars(value) if var not in known)
+    return _function(expr, (*kept, *dict.fromkeys(brought)), body, mapped)
 
 
-@collector_paused()
+def _free_vars(value: Expr) -> Sequence[Var]:
+    return (value,) if type(value) is Var else () if value.is_atom else free_vars(value)
+
+
 def substitute_bound_vars(function: Function, values: Mapping[Var, Expr]) -> Function:
     """Replace variables. A mapped parameter must be mapped to a variable, which takes its position."""
     if not isinstance(function, Function):
@@ -85,79 +83,31 @@ def substitute_bound_vars(function: Function, values: Mapping[Var, Expr]) -> Fun
         if new in params:
             raise old.error(f"{named(new)} would be a parameter twice")
         params[new] = None
-    return _function(function, list(params), _Body(function.body), mapped)
+    return _function(function, tuple(params), Graph(function.body), mapped)
 
 
-def _function(old: Function, params: Sequence[Var], body: _Body, values: Mapping[Var, Expr]) -> Function:
-    new_body = body.substituted(values)
-    if new_body is old.body and tuple(params) == old.params:
-        return old
-    same_type = len(params) == len(old.params) and all(map(_same_type, old.params, params))
-    keeps_type = same_type and not body.retyped(values)
-    return old.replace(params=params, body=new_body, checked_type=old.checked_type if keeps_type else None)
+def _function(old: Function, params: tuple[Var, ...], body: Graph, values: Mapping[Var, Expr]) -> Function:
+    before, after = old.children(), (*params, _substituted(body, values))
+    return old if after == before else old.replace(params=params, body=after[-1])
 
 
-class _Body:
-    """An expression, walked once."""
-
-    def __init__(self, expr: Expr) -> None:
-        if not isinstance(expr, Expr):
-            raise RelayTypeError(f"expected an expression or a function, not {type(expr).__name__}")
-        self.expr = expr
-        self.order = order = list(walk(expr))
-        self.bound = {var for node in order if type(node) in _BINDING for var in binders(node)}
-        self.free = [node for node in order if type(node) is Var and node not in self.bound]
-
-    def retyped(self, values: Mapping[Var, Expr]) -> list[Var]:
-        """The variables whose values are not known to have their types."""
-        return [var for var in self.free if var in values and not _same_type(var, values[var])]
-
-    def substituted(self, values: Mapping[Var, Expr]) -> Expr:
-        for var in values:
-            if var in self.bound:
-                raise var.error(f"{named(var)} is bound inside the expression, so it cannot be replaced")
-        done: dict[Expr, Expr] = {var: values[var] for var in self.free if values.get(var, var) is not var}
-        doubtful = self._doubtful(self.retyped(values))
-        for node in self.order:
-            if type(node) is Var:
-                if node in doubtful and node.checked_type and node in self.bound:
-                    done[node] = node.replace(checked_type=None)
-                continue
-            before = node.children()
-            if before and ((after := tuple(map(done.get, before, before))) != before or node in doubtful):
-                new = node.with_children(after)
-                if node in doubtful:
-                    _forget_types(new)
-                if after != before or _has_types(node):
-                    done[node] = new
-        return done.get(self.expr, self.expr)
-
-    def _doubtful(self, retyped: Sequence[Var]) -> set[Expr]:
-        """The nodes whose inferred types depend on those of some variables."""
-        if not retyped or not any(map(_has_types, self.order)):
-            return set()
-        doubtful: set[Expr] = {*retyped, *(var for var in self.bound if var.type_annotation is None)}
-        for node in self.order:
-            if not doubtful.isdisjoint(node.children()):
-                doubtful.add(node)
-        return doubtful
+def _graph_of(expr: Expr) -> Graph:
+    if not isinstance(expr, Expr):
+        raise RelayTypeError(f"expected an expression or a function, not {type(expr).__name__}")
+    return Graph(expr)
 
 
-def _has_types(node: Expr) -> bool:
-    return node.checked_type is not None or (type(node) is Call and len(node.type_args) > 0)
-
-
-def _forget_types(new: Expr) -> None:
-    settle(new, "checked_type", None)
-    if type(new) is Call:
-        settle(new, "type_args", ())
-
-
-def _same_type(var: Var, value: Expr) -> bool:
-    old = var.type_annotation or var.checked_type
-    if type(value) is Constant and isinstance(data := value.data, Tensor):
-        return type(old) is TensorType and old.shape == data.shape and old.dtype == data.dtype
-    return value is var or (old is not None and old == known_type(value))
+def _substituted(graph: Graph, values: Mapping[Var, Expr]) -> Expr:
+    (root,) = graph.roots
+    for var in graph.binders.keys() & values.keys():
+        raise var.error(f"{named(var)} is bound inside the expression, so it cannot be replaced")
+    given = {var: values[var] for var in graph.free if values.get(var, var) is not var}
+    inferred = [var for var in graph.binders if var.checked_type and not var.type_annotation]
+    if inferred and not same_types(list(given), list(given.values())):
+        given |= {var: var.replace(checked_type=None) for var in inferred}
+    new = replacements([root], given=given, order=graph.order).get(root, root)
+    is_mixed = any(value.source and value.source.lacks_entries for value in given.values())
+    return kept_apart([new], root.source)[0] if is_mixed else new
 
 
 def _items(values: Mapping[Any, Any]) -> Iterable[tuple[Any, Any]]:
@@ -178,20 +128,23 @@ def _expressions(values: Mapping[Var, Expr]) -> dict[Var, Expr]:
 
 def _resolved(values: Mapping[Any, Any], variables: Sequence[Var]) -> dict[Var, Expr]:
     by_name: dict[str, list[Var]] = {}
-    for var in variables:
-        by_name.setdefault(var.name_hint, []).append(var)
     resolved: dict[Var, Expr] = {}
     for key, value in _items(values):
-        var = _variable(key, by_name)
+        if type(key) is not Var and not by_name:
+            for var in dict.fromkeys(variables):
+                by_name.setdefault(var.name_hint, []).append(var)
+        var = key if type(key) is Var else _variable(key, by_name)
         if var in resolved:
             raise var.error(f"{named(var)} is given twice, once by its name")
-        resolved[var] = value if isinstance(value, Expr) else _constant(var, value)
+        if not isinstance(value, Expr):
+            value = _constant(var, value)
+        elif var is not key:  # under a variable, an expression goes in unchecked, as in TVM
+            _check_fits(var, type_of(value))
+        resolved[var] = value
     return resolved
 
 
 def _variable(key: object, by_name: Mapping[str, Sequence[Var]]) -> Var:
-    if isinstance(key, Var):
-        return key
     if not isinstance(key, str):
         raise RelayTypeError(f"a key must be a variable or its name, not {type(key).__name__}")
     if key not in by_name:
@@ -202,9 +155,10 @@ def _variable(key: object, by_name: Mapping[str, Sequence[Var]]) -> Var:
     return first
 
 
-def _constant(var: Var, value: Any) -> Constant:
-    declared = known_type(var)
-    is_array = hasattr(value, "__array__")
+def _constant(var: Var, value: Any) -> Expr:
+    """A constant has no device of its own, so it is pinned to that of the variable."""
+    declared = type_of(var)
+    is_array = hasattr(value, "__array__") or hasattr(value, "numpy")
     if not is_array and not isinstance(value, (int, float)):
         kind = type(value).__name__
         raise RelayTypeError(f"{named(var)} needs an expression, an array or a number, not {kind}")
@@ -215,16 +169,29 @@ def _constant(var: Var, value: Any) -> Constant:
         tensor = Tensor.of(value, dtype)
     except RelayTextError as error:
         raise var.error(f"{named(var)}: {error}") from None
-    if not (declared is None or isinstance(declared, (TypeVar, OpaqueType)) or _fits(tensor, declared)):
-        given = TensorType(tensor.shape, tensor.dtype)
-        raise var.error(f"{named(var)} is {clip(repr(declared), 200)}, but its value is {given!r}")
-    return Constant(tensor)
+    found = TensorType.make(tensor.shape, tensor.dtype)
+    _check_fits(var, found)
+    constant = Constant(tensor, checked_type=var.checked_type and found)
+    if var.virtual_device.is_fully_unconstrained:
+        return constant
+    pinned = on_device(constant, var.virtual_device, constrain_result=True)
+    return pinned.replace(checked_type=constant.checked_type)
 
 
-def _fits(tensor: Tensor, declared: object) -> bool:
-    if not isinstance(declared, TensorType) or declared.dtype != tensor.dtype:
-        return False
-    return len(declared.shape) == len(tensor.shape) and all(
-        size == actual or not isinstance(size, int)
-        for size, actual in zip(declared.shape, tensor.shape, strict=True)
-    )
+def _check_fits(var: Var, found: Type | None) -> None:
+    declared = var.type_annotation or var.checked_type
+    if declared is not None and found is not None and not _fits(found, declared):
+        raise var.error(
+            f"{named(var)} is {clip(repr(declared), 200)}, but its value is {clip(repr(found), 200)}"
+        )
+
+
+def _fits(found: Type, declared: Type) -> bool:
+    if isinstance(declared, TensorType) and isinstance(found, TensorType):
+        sizes = zip(declared.shape, found.shape, strict=False)
+        agree = all(a == b for a, b in sizes if isinstance(a, int) and isinstance(b, int))
+        return agree and len(declared.shape) == len(found.shape) and declared.dtype == found.dtype
+    if isinstance(declared, (TypeVar, OpaqueType)) or isinstance(found, (TypeVar, OpaqueType)):
+        return True
+    parts, wanted = found.parts(), declared.parts()
+    return type(found) is type(declared) and len(parts) == len(wanted) and all(map(_fits, parts, wanted))

@@ -16,7 +16,7 @@ from relaytext.analysis.devices.annotations import (
 )
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import Domain, parts_of, place_of
-from relaytext.analysis.devices.places import known_type, read_devices
+from relaytext.analysis.devices.places import read_devices
 from relaytext.analysis.problems import require_module
 from relaytext.ir import (
     Attrs,
@@ -25,27 +25,30 @@ from relaytext.ir import (
     Function,
     FuncType,
     GlobalVar,
+    Graph,
     Let,
     Module,
     Type,
     TypeVar,
     Var,
-    free_vars,
-    rewrite,
+    rebuild,
+    replacements,
     structural_hash,
+    type_of,
     walk,
 )
-from relaytext.ir.collector import collector_paused
+from relaytext.ir.graph import Scope
+from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 
-@collector_paused()
 def lambda_lift(mod: Module) -> Module:
     """Make a global of every nested function that is not ``Primitive``.
 
     One that captures variables becomes ``fn (captures, Closure=1) { the function }``, and each capture keeps
-    its device. A global's name comes from its contents. Equal functions with the same captures share one.
+    its device. A value that is also used outside the function is computed there, and captured too. A global's
+    name comes from its contents. Equal functions with the same captures share one.
 
     >>> from relaytext import parse
     >>> lifted = lambda_lift(parse("def @main(%x) { fn (%y) { add(%x, %y) } }"))
@@ -70,12 +73,14 @@ class _Lifter:
         #: The variable by which a function can call itself.
         self.own_names = {unannotated(let.value): let.var for let in lets}
         self.type_vars = {
-            param.fingerprint: param
+            param.name_hint: param
             for node in self.order
             if isinstance(node, Function)
             for param in node.type_params
         }
         self.functions = dict(mod.functions)
+        #: What each node was before the functions within it were lifted.
+        self.originals: dict[Expr, Expr] = {}
         self.names: dict[Hashable, str] = {}
         self.namesakes: Counter[int] = Counter()
         #: A number for each domain, which is the same for those with the same devices throughout.
@@ -86,26 +91,34 @@ class _Lifter:
     def places(self) -> Constraints:
         return read_devices(self.mod)
 
+    @cached_property
+    def scopes(self) -> dict[Expr, Scope]:
+        """A node that two global functions share is computed in each, so each is looked at alone."""
+        return {node: scope for root in self.roots.values() for node, scope in Graph(root).scopes.items()}
+
     def lifted(self) -> Module:
         staying = {*self.roots.values(), *map(closure_of, self.roots.values())}
-        done: dict[Expr, Expr] = {}
-        for old in self.order:
-            before = _outside_primitives(old)
-            new = old
-            if not done.keys().isdisjoint(before):
-                new = old.with_children([self.within(old, c, done[c]) if c in done else c for c in before])
-            if isinstance(new, Function) and isinstance(old, Function) and before and old not in staying:
-                new = self.lift(old, new)
-            if new is not old:
-                done[old] = new
-        if not done:
+        nested = {node for node in self.order if type(node) is Function and not is_primitive(node)} - staying
+        if not nested:
             return self.mod
+
+        def rule(old: Expr, new: Expr) -> Expr:
+            if new is not old and not nested.isdisjoint(before := old.children()):
+                after = [self.within(old, *pair) for pair in zip(before, new.children(), strict=True)]
+                new = new.with_children(after)
+            if old in nested and isinstance(old, Function) and isinstance(new, Function):
+                return self.lift(old, new)
+            if new is not old:
+                self.originals[new] = old
+            return new
+
+        done = replacements(self.roots.values(), rule, order=self.order)
         rewritten = {name: done[function] for name, function in self.roots.items() if function in done}
         return self.mod.replace(functions=self.functions | rewritten)
 
     def within(self, parent: Expr, old: Expr, new: Expr) -> Expr:
         """A function had its device written on it. The call that makes its closure may need that too."""
-        if not isinstance(old, Function) or old.virtual_device.is_fully_unconstrained:
+        if new is old or not isinstance(old, Function) or old.virtual_device.is_fully_unconstrained:
             return new
         if (isinstance(parent, Call) and parent.op is old) or move_of(parent):
             return new
@@ -114,24 +127,25 @@ class _Lifter:
 
     def lift(self, old: Function, function: Function) -> Expr:
         """Add a global for ``function`` (``old`` with nothing nested), and give what stands for it."""
-        free = free_vars(function)
         itself = self.own_names.get(old)
-        captured = [var for var in free if var is not itself]
+        inside, outside = self.split(old, function, itself)
+        bound = {var for node in inside if node.binds for var in node.binders()}
+        free = [node for node in inside if node in outside or (type(node) is Var and node not in bound)]
+        captured = [node for node in free if node is not itself]
+        captures = {node: self.capture(node, old) for node in captured}
         # All variables are made anew, since a shared node that binds one may also stay where it is.
-        captures = {var: self.capture(var, old) for var in captured}
-        fresh: dict[Expr, Expr] = {var: captures.get(var, var) for var in free}
-        lifted = rewrite(function, lambda n: fresh.get(n) or (n.replace() if isinstance(n, Var) else n))
-        assert isinstance(lifted, Function)
+        fresh = {var: var.remade((), var.checked_type) for var in bound}
+        lifted = rebuild(function, given=fresh | captures, order=inside)
         type_params = self.free_type_vars(lifted)
         is_closure = bool(captures or type_params)
         if is_closure:
             rest = _type_of(function), type_params, Attrs({"Closure": 1}), function.virtual_device
             lifted = Function(list(captures.values()), lifted, *rest)
 
-        def closure(name: str, variables: Iterable[Var]) -> Expr:
+        def closure(name: str, values: Iterable[Expr]) -> Expr:
             if not is_closure:
-                return GlobalVar(name)
-            return Call(GlobalVar(name), tuple(variables), checked_type=function.checked_type)
+                return GlobalVar(name, checked_type=function.checked_type)
+            return Call(GlobalVar(name), tuple(values), checked_type=function.checked_type)
 
         digest = structural_hash(lifted)
         key = digest, tuple(captured), self.unwritten_devices(old)
@@ -140,18 +154,65 @@ class _Lifter:
             while name in self.functions:
                 self.namesakes[digest] += 1
                 name = f"lifted_name{digest}_{self.namesakes[digest]}"
-            if itself in fresh:
+            if itself is not None and itself in free:
                 lifted = _tie_knot(lifted, itself, closure(name, captures.values()))
             self.names[key], self.functions[name] = name, lifted
-        return closure(self.names[key], captured)
+        here, mark = function.virtual_device, Marker()
+        places = [here if here.is_fully_unconstrained else var.virtual_device for var in captures.values()]
+        return closure(
+            self.names[key],
+            [
+                value if there == here else mark.pinned(value, there)
+                for value, there in zip(captured, places, strict=True)
+            ],
+        )
 
-    def capture(self, var: Var, function: Function) -> Var:
+    def split(self, old: Function, function: Expr, itself: Var | None) -> tuple[list[Expr], set[Expr]]:
+        """A function's nodes, down to the values that are computed outside it, and those values."""
+        if not self.has_sharing:
+            return post_order([function], children_of), set()
+        level = self.scopes[old].depth
+
+        def depth(node: Expr) -> int:
+            """A function, or what stands for one, is made again wherever it is needed."""
+            scope = self.scopes.get(self.originals.get(node, node))
+            return level + 1 if scope is None or node.is_atom or type(node) is Function else scope.depth
+
+        # What needs the function itself cannot be computed before it.
+        too_late: set[Expr | None] = {itself}
+        for node in post_order([function], lambda node: node.children() if depth(node) >= level else ()):
+            if not too_late.isdisjoint(node.children()):
+                too_late.add(node)
+
+        def is_outside(node: Expr) -> bool:
+            return depth(node) <= level and node not in too_late and node not in self.in_primitives
+
+        inside = post_order([function], lambda node: () if is_outside(node) else node.children())
+        return inside, set(filter(is_outside, inside))
+
+    @cached_property
+    def has_sharing(self) -> bool:
+        uses = [node for user in self.order for node in user.operands() if not node.is_atom]
+        return len(set(uses)) < len(uses)
+
+    @cached_property
+    def in_primitives(self) -> set[Expr]:
+        """A primitive function stays closed."""
+        return set(
+            Graph(*[node for node in self.order if type(node) is Function and is_primitive(node)]).order
+        )
+
+    def capture(self, var: Expr, function: Function) -> Var:
+        if not isinstance(var, Var):
+            is_planned = not function.virtual_device.is_fully_unconstrained
+            device = self.places.device(self.originals.get(var, var)) if is_planned else _written(var)
+            return Var("value", var.checked_type, device, checked_type=var.checked_type)
         value = self.values.get(var)
-        declared = known_type(var) or (value and _type_of(unannotated(value)))
+        declared = type_of(var) or (value and _type_of(unannotated(value)))
         device = var.virtual_device
         if device.is_fully_unconstrained:
             device = self.places.device(var) if function.virtual_device != UNCONSTRAINED else _written(value)
-        return var.replace(type_annotation=declared, virtual_device=device)
+        return var.replace(type_annotation=declared, virtual_device=device, checked_type=var.checked_type)
 
     def unwritten_devices(self, function: Function) -> Hashable:
         """Where the functions that it is given want their arguments. Twins can differ in that alone."""
@@ -175,8 +236,8 @@ class _Lifter:
                 types += node.type_args
             elif isinstance(node, Function):
                 types.append(node.ret_type)
-                own.update(param.fingerprint for param in node.type_params)
-        used = (f"\0{name}\0" for type_ in types if type_ for name in type_.fingerprint.split("\0")[1::2])
+                own.update(param.name_hint for param in node.type_params)
+        used = (name for type_ in types if type_ for name in type_.free_names)
         return [
             self.type_vars[key] for key in dict.fromkeys(used) if key in self.type_vars and key not in own
         ]
@@ -187,20 +248,20 @@ def _tie_knot(lifted: Function, itself: Var, closure: Expr) -> Function:
     device = lifted.virtual_device
     value = closure if device.is_fully_unconstrained else Marker().pinned(closure, device)
 
-    def rule(node: Expr) -> Expr:
+    def rule(_: Expr, node: Expr) -> Expr:
         if isinstance(node, Call) and node.op is value:  # a callee is on the device of its call
             return node.replace(op=closure)
         return value if node is itself else node
 
-    return lifted.replace(body=rewrite(lifted.body, rule))
+    return lifted.replace(body=rebuild(lifted.body, rule))
 
 
 def _type_of(node: Expr) -> Type | None:
     if isinstance(node, Function) and node.checked_type is None and node.ret_type is not None:
-        params = [type_ for type_ in map(known_type, node.params) if type_ is not None]
+        params = [type_ for type_ in map(type_of, node.params) if type_ is not None]
         if len(params) == len(node.params):
             return FuncType(params, node.ret_type, node.type_params)
-    return known_type(node)
+    return type_of(node)
 
 
 def _written(value: Expr | None) -> VirtualDevice:

@@ -96,7 +96,7 @@ def test_write_keeps_line_ends_and_links(command, file, tmp_path):
         ("fn (%r) {\n%0 = ref_write(%r, 1);\nref_read(%r) }", ":2:1: %0 is never used"),
         ("free_var %spare; 1", "%spare is never used"),
         ("fn (%x) { let %x = %x; %x }", "%x hides another variable"),
-        ("fn (%x) { %x /* ty=what I think */ }", "1 type or span comment would have no place"),
+        ("fn (%x) { %x /* ty=what I think */ }", "1:14: this type or span comment would have no place"),
     ],
 )
 def test_write_leaves_a_file_alone_rather_than_lose_something(command, file, text, reason):

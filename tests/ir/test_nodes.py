@@ -24,7 +24,7 @@ def test_a_rewrite_that_changes_nothing_returns_the_module():
 
 
 def test_rewrite_refuses_to_bind_what_is_not_a_variable():
-    with pytest.raises(rt.RelayTextError, match="only a variable can be bound"):
+    with pytest.raises(rt.RelayTextError, match=r"Function\.params takes Var, not Constant"):
         rt.rewrite(rt.parse("fn (%x) { %x }"), lambda node: rt.const(1) if isinstance(node, rt.Var) else node)
 
 
@@ -51,7 +51,7 @@ def test_bfloat16_comes_as_float32():
     [
         (lambda: rt.TensorType((1,), "flaot32"), "did you mean float32"),
         (lambda: rt.TensorType(("n",)), "a size is an integer"),
-        (lambda: rt.Var("x", "float32"), "takes a name and a type"),
+        (lambda: rt.Var("x", "float32"), "Var.type_annotation takes Type, not str"),
         (lambda: rt.const(300, "int8"), "does not fit in int8"),
         (lambda: rt.Constant(np.array(["text"])), "cannot hold"),
         (lambda: rt.Attrs({"k": object()}), "cannot hold a"),

@@ -107,7 +107,7 @@ def test_the_latest_definition_of_a_temp_wins():
 def test_an_unused_temp_leaves_no_node_but_is_noted():
     module = rt.parse("fn (%r) {\n  %3 = ref_write(%r, 1);\n  ref_read(%r)\n}")
     assert not nodes(module, rt.RefWrite)
-    assert [(module.source.location(at).line, name) for at, name in module.source.unused] == [(2, "%3")]
+    assert [(place.line, name) for name, place in module.unused] == [(2, "%3")]
 
 
 def test_a_binder_marked_as_malformed_is_the_same_variable():

@@ -24,7 +24,7 @@ def parts_of(module):
             parts += [getattr(part, key, None) for key in ("type_annotation", "ret_type", "attrs", "span")]
             parts += [clause.lhs for clause in getattr(part, "clauses", ())]
         elif isinstance(part, (rt.Type, rt.Pattern)):
-            parts += part.parts()
+            parts += part._parts()
         elif type(part) in (rt.Attrs, tuple):
             parts += part.values() if isinstance(part, rt.Attrs) else part
     return parts

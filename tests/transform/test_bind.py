@@ -78,7 +78,8 @@ def test_inferred_types_stay_where_they_are_still_true():
 
 
 def test_inferred_types_that_may_be_false_go():
-    bound = rt.Bind(rt.parse_expr(TYPED), {"a": rt.const(1)})
+    function = rt.parse_expr(TYPED)
+    bound = rt.Bind(function, {function.params[0]: rt.const(1)})
     assert [repr(getattr(node, "op", node)) for node in rt.walk(bound) if node.checked_type] == ["sqrt"]
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from relaytext.ir import Call, Constructor, Expr, Function, GlobalVar, Module, Op, Var, device_copy, on_device
 from relaytext.ir.attrs import TYPE_KEY, essential, plain
+from relaytext.ir.expr import unannotated as unannotated
 from relaytext.ir.ops import operators
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
@@ -69,13 +70,6 @@ def move_of(node: Expr) -> Move | None:
         device if values.get("constrain_body", True) else UNCONSTRAINED,
         device if values.get("constrain_result", False) else UNCONSTRAINED,
     )
-
-
-def unannotated(node: Expr) -> Expr:
-    """What is left of an expression without the ``on_device`` calls around it."""
-    while isinstance(node, Call) and operator_name(node) == "on_device" and len(node.args) == 1:
-        node = node.args[0]
-    return node
 
 
 class Marker:

@@ -8,11 +8,9 @@ from relaytext.analysis.devices.domains import Clash, parts_of, place_of
 from relaytext.analysis.problems import Problem, in_reading_order, named, problem
 from relaytext.errors import clip, printable
 from relaytext.ir import Call, Constant, Function, Let, Module
-from relaytext.ir.collector import collector_paused
 from relaytext.target import VirtualDevice
 
 
-@collector_paused()
 def check_devices(mod: Module) -> list[Problem]:
     """Every place where a value is used on another device with no copy.
 

@@ -25,7 +25,6 @@ from relaytext.ir import (
     Type,
     Var,
 )
-from relaytext.ir.collector import collector_paused
 from relaytext.ir.dtypes import layout
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
@@ -59,7 +58,6 @@ class Placement:
         return f"<Placement of {len(self.devices)} expressions with {len(self.copies)} copies>"
 
 
-@collector_paused()
 def is_planned(mod: Module) -> bool:
     """Whether every parameter and result has a device, and no ``on_device`` is still a mere hint."""
     return Constraints(mod).is_planned
@@ -73,7 +71,6 @@ def read_devices(mod: Module) -> Constraints:
     return constraints
 
 
-@collector_paused()
 def placement(mod: Module) -> Placement:
     """The device of every expression. Where the module does not tell, it is unconstrained.
 

@@ -7,7 +7,6 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.errors import RelayValueError
-from relaytext.ir.collector import collector_paused
 from relaytext.ir.equality import Labeller
 from relaytext.report.diff import signatures
 from relaytext.report.diff.align import align
@@ -30,7 +29,6 @@ class NotEqualError(RelayValueError, AssertionError):
     """Two programs differ. It is a failed assertion to a test runner, and a ValueError as in TVM."""
 
 
-@collector_paused()
 def diff(a: ir.Module | ir.Expr, b: ir.Module | ir.Expr, map_free_vars: bool = False) -> Diff:
     """The changes from ``a`` to ``b``. There are none exactly when they are structurally equal.
 
@@ -45,10 +43,9 @@ def diff(a: ir.Module | ir.Expr, b: ir.Module | ir.Expr, map_free_vars: bool = F
 def assert_structural_equal(lhs: Any, rhs: Any, map_free_vars: bool = False) -> None:
     """Raise NotEqualError, with the report of ``diff``, unless ``structural_equal`` holds."""
     __tracebackhide__ = True  # pytest then points at the caller
-    with collector_paused():
-        if ir.structural_equal(lhs, rhs, map_free_vars):
-            return
-        changes = Diff(_changes(lhs, rhs, map_free_vars), _uncompared(lhs, rhs))
+    if ir.structural_equal(lhs, rhs, map_free_vars):
+        return
+    changes = Diff(_changes(lhs, rhs, map_free_vars), _uncompared(lhs, rhs))
     raise NotEqualError(f"not structurally equal, {counted(len(changes), 'change')}:\n{changes}")
 
 

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from relaytext import ir
 from relaytext.errors import clip
-from relaytext.ir.equality import Labeller
+from relaytext.ir.equality import Labeller, TypeScope
 from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
@@ -48,8 +48,8 @@ class Edits:
 
     def _signatures(self, ours: Group, theirs: Group, is_whole: bool, place: Place) -> Iterator[Finding]:
         """How the functions of two groups differ. Other operators explain another signature well enough."""
-        a = Vertex("fn", _anonymous(ours), self._old.scopes.get(ours, {}))
-        b = Vertex("fn", _anonymous(theirs), self._new.scopes.get(theirs, {}))
+        a = Vertex("fn", _anonymous(ours), self._old.scopes.get(ours, TypeScope()))
+        b = Vertex("fn", _anonymous(theirs), self._new.scopes.get(theirs, TypeScope()))
         title = f"{ours.sort} function"
         if ours.name != theirs.name:
             old_name, new_name = (f"@{clip(g.name, 120)}" if g.name else "no name" for g in (ours, theirs))

@@ -13,7 +13,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from relaytext import ir
-from relaytext.ir.equality import BY_VALUE, Labeller
+from relaytext.ir.equality import Labeller, TypeScope
 from relaytext.ir.order import post_order
 from relaytext.report.groups import Group, Groups
 from relaytext.report.spelling import KEYWORDS, NAMED
@@ -35,7 +35,7 @@ class Vertex:
         *("mentions_absent", "result", "group"),
     )
 
-    def __init__(self, kind: str, node: Any, scope: dict[str, str]) -> None:
+    def __init__(self, kind: str, node: Any, scope: TypeScope) -> None:
         self.kind, self.node = kind, node
         #: The operator of a call, and otherwise the kind.
         self.head = kind
@@ -81,9 +81,9 @@ class Flow:
         self._known: dict[ir.Expr, Vertex] = {}
         self._expr = expr
         self._uses: Counter[ir.Expr] | None = None
-        self.root = Vertex("root", expr, {})
+        self.root = Vertex("root", expr, labeller.type_vars)
         self.vertices = post_order([self.root], self._expand)
-        labeller.type_vars = {}
+        labeller.type_vars = self.root.scope
         #: The type parameters that each group sees.
         self.scopes = {vertex.group: vertex.scope for vertex in reversed(self.vertices) if vertex.scope}
         for index, vertex in enumerate(self.vertices):
@@ -97,9 +97,9 @@ class Flow:
         """The values that a group is called with. A constant is None."""
         return [self._known.get(self._stand_ins.get(arg, arg)) for arg in group.call.args]
 
-    def _vertex(self, node: ir.Expr, scope: dict[str, str]) -> Vertex:
+    def _vertex(self, node: ir.Expr, scope: TypeScope) -> Vertex:
         node = self._stand_ins.get(node, node)
-        if type(node) in BY_VALUE:
+        if node.by_value:
             return Vertex("leaf", node, scope)
         if node not in self._known:
             vertex = self._known[node] = Vertex(_KINDS[type(node)], node, scope)
@@ -109,7 +109,7 @@ class Flow:
     def _label(self, node: ir.Expr) -> Hashable:
         if self._renamed and type(node) is ir.GlobalVar:
             node = ir.GlobalVar(self._renamed.get(node.name_hint, node.name_hint))
-        return self._labeller.label(node)
+        return node.label(self._labeller)
 
     def _expand(self, vertex: Vertex) -> Sequence[Vertex]:
         """Fill in a vertex, and give those below it."""
@@ -132,9 +132,9 @@ class Flow:
             return vertex.inputs
         elif kind == "clause":
             lhs, rhs = node.clauses[0].lhs, node.clauses[0].rhs
-            names = [repr(leaf) for leaf in lhs.leaves() if not isinstance(leaf, ir.Var)]
+            names = [repr(leaf) for leaf in lhs.children() if not isinstance(leaf, ir.Var)]
             vertex.label, below = (self._label(node), *names), [rhs]
-            self._bind(vertex, "param", node.clauses[0].variables)
+            self._bind(vertex, "param", node.clauses[0].binders())
         elif kind == "fn":
             if node.type_params:
                 self._labeller.enter(node.type_params)
@@ -146,7 +146,7 @@ class Flow:
         vertex.inputs = [self._vertex(child, vertex.scope) for child in below]
         return [*vertex.binds, *vertex.inputs] if vertex.binds else vertex.inputs
 
-    def _clause(self, match: ir.Match, clause: ir.Clause, scope: dict[str, str]) -> Vertex:
+    def _clause(self, match: ir.Match, clause: ir.Clause, scope: TypeScope) -> Vertex:
         """Its node is the match with this clause alone, which gives it a label and a line."""
         return Vertex("clause", match.replace(clauses=[clause], complete=True), scope)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from relaytext import ir
 from relaytext.errors import Location, clip
-from relaytext.ir.equality import Labeller, type_data_label
+from relaytext.ir.equality import Labeller
 from relaytext.report.diff import sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
@@ -36,9 +36,9 @@ def renamed_functions(a: ir.Module, b: ir.Module) -> dict[str, str]:
 def _nameless(module: ir.Module, name: str) -> ir.Expr:
     """A function, with its calls of itself made anonymous."""
     function: ir.Expr = module[name]
-    return ir.rewrite(
+    return ir.rebuild(
         function,
-        lambda node: ir.GlobalVar("") if type(node) is ir.GlobalVar and node.name_hint == name else node,
+        lambda _, node: ir.GlobalVar("") if type(node) is ir.GlobalVar and node.name_hint == name else node,
     )
 
 
@@ -70,7 +70,7 @@ def _data_type(a: ir.Module, b: ir.Module, name: str, style: Plain) -> Iterator[
     old, new = a.type_definitions.get(name), b.type_definitions.get(name)
     place = Place(None, _location(a, old), _location(b, new))
     if old and new:
-        if type_data_label(old) != type_data_label(new):
+        if old.label(Labeller()) != new.label(Labeller()):
             yield Finding("changed", f"type {clip(name)} {', '.join(_constructors(old, new, style))}", place)
     elif only := old or new:
         constructors = sketch.listed([_spelled(constructor, style) for constructor in only.constructors])
@@ -88,7 +88,7 @@ def _constructors(old: ir.TypeData, new: ir.TypeData, style: Plain) -> list[str]
         alone = (
             ir.TypeData(data.header, data.type_vars, [c[name]]) for data, c in ((old, ours), (new, theirs))
         )
-        before, after = (type_data_label(data)[1] for data in alone)  # type: ignore[index]
+        before, after = (data.label(Labeller())[1] for data in alone)
         if before != after and ours[name].inputs != theirs[name].inputs:
             notes.append(contrast(_spelled(ours[name], style), _spelled(theirs[name], style)))
         elif before != after:
@@ -107,4 +107,4 @@ def _spelled(constructor: ir.Constructor, style: Plain) -> str:
 
 
 def _location(module: ir.Module, data: ir.TypeData | None) -> Location | None:
-    return module.source.location(data.at) if module.source and data and data.at is not None else None
+    return data.location if data else None

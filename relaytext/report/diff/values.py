@@ -9,8 +9,8 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir.attrs import value_key
-from relaytext.ir.equality import tir_lines
-from relaytext.ir.graph import NOT_COMPARED
+from relaytext.ir.node import tir_lines
+from relaytext.ir.nodegraph import NOT_COMPARED
 from relaytext.report.spelling import Plain, counted
 from relaytext.target import VirtualDevice
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Set
+from collections.abc import Iterator, Mapping, Set
 from functools import cache
 from itertools import islice
 
@@ -19,8 +19,9 @@ _PATTERNS: dict[str, str] = {
     name: re.escape(text) if is_literal else text for name, is_literal, text in load_table()["terminals"]
 }
 _COMMENT_MARK = re.compile(r"/\*|\*/")
-_NAME_BREAK = re.compile(r"[^\w.]")
-_FIELDS = re.compile(r"(?:\.[0-9]+){1,9}$")
+
+#: Where some tokens end, sooner than the grammar would have it, by the offset at which they start.
+Cuts = Mapping[int, int]
 
 
 class Fault(Exception):
@@ -52,25 +53,25 @@ class Lexer:
         self._kind = re.compile("|".join(f"(?:{text})()" for _, text in varying))
         self._group_kinds = [0, *(kind for kind, _ in varying)]
 
-    def split(self, text: str, names: Set[str] = frozenset()) -> list[str]:
-        """The tokens, comments included, ending with an empty one. See ``scan`` for ``names``."""
-        tokens = [] if names else self._token.findall(text)
+    def split(self, text: str, cuts: Cuts | None = None) -> list[str]:
+        """The tokens, comments included, ending with an empty one."""
+        tokens = [] if cuts else self._token.findall(text)
         while tokens and not tokens[-1]:
             tokens.pop()
-        if names or (tokens and tokens[-1].startswith("/*")):  # perhaps a nested comment took the rest
-            return [text[start:end] for start, end in self.scan(text, names)]
+        if cuts or (tokens and tokens[-1].startswith("/*")):  # perhaps a nested comment took the rest
+            return [text[start:end] for start, end in self.scan(text, cuts)]
         tokens.append("")
         return tokens
 
     def has_more_tokens(self, text: str, count: int) -> bool:
         return next(islice(self._token.finditer(text), count, None), None) is not None
 
-    def offsets(self, text: str, names: Set[str] = frozenset()) -> Iterator[int]:
-        return (start for start, _ in self.scan(text, names))
+    def offsets(self, text: str, cuts: Cuts | None = None) -> Iterator[int]:
+        return (start for start, _ in self.scan(text, cuts))
 
-    def scan(self, text: str, names: Set[str] = frozenset()) -> Iterator[tuple[int, int]]:
-        """Where each token starts and ends. A variable such as ``%a-1`` is cut after one of ``names``."""
-        end = uncut_until = 0
+    def scan(self, text: str, cuts: Cuts | None = None) -> Iterator[tuple[int, int]]:
+        """Where each token starts and ends."""
+        end = 0
         while match := self._token.match(text, end):
             start, end = match.span(1)
             if start == end:
@@ -81,8 +82,8 @@ class Lexer:
                 and not terminal("ANNOTATION").match(text, start)
             ):
                 end = comment_end(text, start) or end
-            elif names and text[start] == "%" and start >= uncut_until:
-                uncut_until, end = end, start + name_length(text[start:end], names)
+            elif cuts:
+                end = cuts.get(start, end)
             yield start, end
         last = len(text.rstrip())
         yield last, last
@@ -112,6 +113,14 @@ def is_comment(token: str) -> bool:
     return token.startswith(("/*", "//", "#")) and not token.startswith("#[")
 
 
+def comments_within(token: str) -> list[str]:
+    """The token itself if it is a comment, or else those within a tensor type or a device."""
+    if is_comment(token):
+        return [token]
+    start = next((name for name in ("tensor", "device") if terminal(name.upper()).match(token)), None)
+    return list(filter(is_comment, lexer_for(start).split(token))) if start else []
+
+
 def comment_end(text: str, start: int) -> int | None:
     depth = 0
     for mark in _COMMENT_MARK.finditer(text, start):
@@ -119,12 +128,3 @@ def comment_end(text: str, start: int) -> int | None:
         if depth == 0:
             return mark.end()
     return None
-
-
-def name_length(token: str, names: Set[str]) -> int:
-    """The length of the longest of ``names``, with any fields, that ``token`` starts with; else its own."""
-    breaks = [mark.start() for mark in _NAME_BREAK.finditer(token, 2, 256)]
-    for length in (len(token), *reversed(breaks)):
-        if token[:length] in names or _FIELDS.sub("", token[: min(length, 256)]) in names:
-            return length
-    return len(token)

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import re
 import struct
+from collections.abc import Mapping, Sequence
 
 from relaytext.errors import RelayValueError, clip, near_miss
+from relaytext.ir import Constructor, Opaque, OpaqueType, RefType, TupleType, Type, TypeVar
 from relaytext.ir.dtypes import COMMON, DTYPE, FloatImm, IntImm, dtype_of, layout
 from relaytext.ir.limits import MAX_DIGITS
 from relaytext.ir.tensor import FORMATS, Tensor
@@ -91,6 +93,28 @@ def read_word(token: str) -> str:
     return unquote(token) if token[0] == "`" else token
 
 
+def is_capitalised(name: str) -> bool:
+    """Without its data type, a name is taken for a constructor's if it is like ``Cons``."""
+    return name[:1].isupper() and "." not in name
+
+
+def is_signature(name: str, fields: Sequence[Type], declared: Mapping[str, Constructor]) -> bool:
+    """Whether ``name(fields)`` can only be the constructor itself, which is how TVM prints one as a value."""
+    has_real_type = any(map(_is_no_expression, fields))
+    if name not in declared:
+        return has_real_type and is_capitalised(name)
+    has_type_var = any(isinstance(field, TypeVar) and field.name_hint not in declared for field in fields)
+    return tuple(fields) == declared[name].inputs and (has_real_type or has_type_var)
+
+
+def _is_no_expression(type_: Type) -> bool:
+    if isinstance(type_, (TupleType, RefType)):
+        return any(map(_is_no_expression, type_.parts()))
+    return not (
+        isinstance(type_, TypeVar) or (isinstance(type_, OpaqueType) and isinstance(type_.node, Opaque))
+    )
+
+
 def with_sigil(sigil: str, name: str) -> str:
     """``%name`` or ``@name``, in quotes if it would not read back bare."""
     if name.isascii() and name.isidentifier():
@@ -105,9 +129,9 @@ def without_sigil(token: str) -> str:
 
 
 def misspelt_dtype(name: str) -> str:
-    """The offer of a dtype, if a bare type name is more likely a slip than a type variable."""
-    slip = len(name) > 3 and (name[-1].isdigit() or sorted(name.lower()) in _DTYPE_LETTERS)
-    return near_miss(name.lower(), COMMON) if slip and not DTYPE.fullmatch(name) else ""
+    """The offer of a dtype, if a bare type name is more likely a typing mistake than a type variable."""
+    is_close = len(name) > 3 and (name[-1].isdigit() or sorted(name.lower()) in _DTYPE_LETTERS)
+    return near_miss(name.lower(), COMMON) if is_close and not DTYPE.fullmatch(name) else ""
 
 
 def read_number(token: str) -> float:

@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 from relaytext import ir
 from relaytext.errors import RelayTextError, RelayValueError, clip
 from relaytext.ir import Attrs, Expr, Opaque, Type
-from relaytext.ir.attrs import NO_ATTRS, RECORD, TYPE_KEY, Meta, essential
+from relaytext.ir.attrs import BARE_KEYS, NO_ATTRS, RECORD, TYPE_KEY, Meta, as_written, essential
 from relaytext.ir.dtypes import dtype_of
-from relaytext.ir.graph import GraphError, NodeGraph
 from relaytext.ir.limits import MAX_DIGITS
+from relaytext.ir.nodegraph import GraphError, NodeGraph
 from relaytext.ir.ops import PLAIN_TYPES, operators, records
 from relaytext.ir.order import post_order
 from relaytext.target import Target, VirtualDevice
@@ -208,7 +208,7 @@ class Decoder:
             for k, f in record.fields.items()
             if f.type == "String" and self._fields[k] != "0"
         }
-        return Attrs({**essential(Attrs(values), record.fields), TYPE_KEY: record.type_key}, bare_keys=True)
+        return Attrs({**essential(Attrs(values), record.fields), TYPE_KEY: record.type_key}, BARE_KEYS)
 
     def _target(self) -> Target:
         attrs, features = (_unboxed(self._maybe(name, Attrs) or {}) for name in ("attrs", "features"))
@@ -301,7 +301,7 @@ class Decoder:
         links = self._links
         functions: dict[Any, Any] = {
             self._as(ir.GlobalVar, key, "functions"): self._as(Expr, value, "functions")
-            for key, value in (self._maybe("functions", Attrs) or NO_ATTRS).written.items()
+            for key, value in as_written(self._maybe("functions", Attrs) or NO_ATTRS).items()
         }
         types = self._raw("type_definitions") or {}
         found = [
@@ -327,7 +327,7 @@ def _unboxed(value: Any) -> Any:
     return tuple(map(_unboxed, value)) if type(value) is tuple else value
 
 
-_NULL_RECORD = Attrs(record=Meta("", None))
+_NULL_RECORD = Attrs((), Meta("", None))
 
 
 def call_attrs(record: Any, op_name: str | None, entry: Opaque | None = None) -> Attrs:
@@ -339,13 +339,13 @@ def call_attrs(record: Any, op_name: str | None, entry: Opaque | None = None) ->
         return Attrs({RECORD: record})
     if not isinstance(record, Attrs):
         raise RelayValueError("the attributes of a call must be a record")
-    values = dict(record.written)
+    values = dict(as_written(record))
     type_key = values.pop(TYPE_KEY, "DictAttrs")
     if not (operator and any(r and r.type_key == type_key for r in (operator.declared, operator.actual))):
         values[TYPE_KEY] = type_key
     elif values.get("__dict__") == NO_ATTRS:
         values.clear()
-    return Attrs(values, record=Meta(type_key, None, entry))
+    return Attrs(values, Meta(type_key, None, entry))
 
 
 def _distinct_type_var_names(graph: NodeGraph) -> dict[int, str]:
@@ -388,7 +388,7 @@ _READERS: dict[str, Callable[[Decoder], Any]] = {
     **dict.fromkeys(("runtime.BoxInt", "runtime.BoxFloat", "runtime.BoxBool"), Decoder._boxed),
     "runtime.NDArray": lambda d: ir.Tensor.decode(text_of(d._node)),
     "tir.Any": lambda d: ir.Any(),
-    "DictAttrs": lambda d: Attrs({"__dict__": d._maybe("__dict__", Attrs) or NO_ATTRS}, bare_keys=True),
+    "DictAttrs": lambda d: Attrs({"__dict__": d._maybe("__dict__", Attrs) or NO_ATTRS}, BARE_KEYS),
     "Target": Decoder._target,
     "VirtualDevice": Decoder._virtual_device,
     "Span": Decoder._span_node,

@@ -9,7 +9,7 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayTypeError, RelayValueError, clip
 from relaytext.ir import Attrs, Opaque, Type
-from relaytext.ir.attrs import RECORD, TYPE_KEY, Meta
+from relaytext.ir.attrs import RECORD, TYPE_KEY, Meta, as_written, has_bare_keys
 from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.ops import PLAIN_TYPES, Record, operators
 from relaytext.syntax.json.decode import ABSENT
@@ -128,8 +128,8 @@ class ValueEncoder:
         return self._shared(f'{{"type_key":"{type_key(number)}","attrs":{{{fields}}}}}')
 
     def _mapping_value(self, mapping: Mapping[Any, Any], boxed: bool) -> int:
-        items = mapping.written if isinstance(mapping, Attrs) else mapping
-        if isinstance(mapping, Attrs) and mapping.bare_keys:
+        items = as_written(mapping) if isinstance(mapping, Attrs) else mapping
+        if isinstance(mapping, Attrs) and has_bare_keys(mapping):
             if list(items) == ["__dict__"] and isinstance(mapping["__dict__"], Attrs):
                 return self._dictionary(mapping["__dict__"])
             if (record := record_of(mapping, None)) and record.fields:
@@ -138,7 +138,7 @@ class ValueEncoder:
         return self.mapping({key: self.value(items[key], boxed) for key in keys})
 
     def _dictionary(self, attrs: Attrs) -> int:
-        values = self.mapping({key: self.value(value) for key, value in attrs.written.items()})
+        values = self.mapping({key: self.value(value) for key, value in as_written(attrs).items()})
         return self._shared(f'{{"type_key":"DictAttrs","attrs":{{"__dict__":"{values}"}}}}')
 
     def record(self, attrs: Attrs, record: Record) -> int:
@@ -160,7 +160,9 @@ class ValueEncoder:
             return self.value(attrs[RECORD])
         record = record_of(attrs, op_name)
         if isinstance(attrs.get("__dict__"), Attrs) or (record and record.type_key == "DictAttrs"):
-            rest = {key: value for key, value in attrs.written.items() if key not in ("__dict__", TYPE_KEY)}
+            rest = {
+                key: value for key, value in as_written(attrs).items() if key not in ("__dict__", TYPE_KEY)
+            }
             return self._dictionary(attrs.get("__dict__", Attrs()) | rest)
         if record is None and attrs:
             operator = operators().get(op_name or "")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from relaytext.errors import clip
-from relaytext.ir.graph import TYPE_KEY_PATTERN, GraphError, NodeGraph
+from relaytext.ir.nodegraph import TYPE_KEY_PATTERN, GraphError, NodeGraph
 
 CONSTANT, DEVICE = "relay.Constant", "VirtualDevice"
 

@@ -5,14 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from relaytext.errors import RelayTextError, RelayTypeError, Source
-from relaytext.ir.collector import collector_paused
 from relaytext.syntax.json.decode import Decoder
 from relaytext.syntax.json.encode import Encoder
 from relaytext.syntax.json.text import compact, located, read_graph
 from relaytext.syntax.json.writer import write_graph
 
 
-@collector_paused()
 def load_json(src: str, *, name: str | None = None) -> Any:
     """What ``tvm.ir.save_json`` wrote: a module, an expression, a type, a device or a target."""
     if not isinstance(src, str):
@@ -23,7 +21,6 @@ def load_json(src: str, *, name: str | None = None) -> Any:
         return Decoder(graph).decode_root()
 
 
-@collector_paused()
 def save_json(node: Any) -> str:
     """JSON that ``tvm.ir.load_json`` reads, a node to a line."""
     writer, root = write_graph(lambda writer: Encoder(writer).value(node))

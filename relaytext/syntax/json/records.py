@@ -7,7 +7,7 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir import Attrs, Opaque
-from relaytext.ir.attrs import TYPE_KEY, Meta, converted
+from relaytext.ir.attrs import BARE_KEYS, TYPE_KEY, Meta, as_written, converted, spelling_of
 from relaytext.ir.ops import PLAIN_TYPES, Field, Record, operators, records
 from relaytext.target import VirtualDevice
 
@@ -17,7 +17,8 @@ _IMPLIED = {"relay.attrs.DequantizeAttrs": {"out_dtype": "float32"}}
 
 def record_of(attrs: Attrs, op_name: str | None) -> Record | None:
     """The class of a call's attributes, if it is one of TVM's."""
-    named = attrs.get(TYPE_KEY, attrs.record.type_key if attrs.record else None)
+    spelling = spelling_of(attrs)
+    named = attrs.get(TYPE_KEY, spelling.type_key if spelling and spelling != BARE_KEYS else None)
     if isinstance(named, str):
         return records().get(named)
     operator = operators().get(op_name or "")
@@ -34,7 +35,7 @@ def field_values(attrs: Attrs, record: Record) -> dict[str, Any]:
     for key in attrs:
         if key != TYPE_KEY and key not in record.fields:
             raise RelayValueError(f"TVM's {name} has no attribute {clip(str(key))}")
-    values, given = {}, _IMPLIED.get(record.type_key, {}) | attrs.written
+    values, given = {}, {**_IMPLIED.get(record.type_key, {}), **as_written(attrs)}
     for key, field in record.fields.items():
         if key not in given and field.required and field.type in (*PLAIN_TYPES, "String", "device"):
             raise RelayValueError(f"TVM's {name} needs the attribute {key}")

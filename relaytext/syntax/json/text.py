@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from relaytext.errors import CUT_SHORT, ParseError, RelayValueError, Source
-from relaytext.ir.graph import GraphError, NodeGraph
+from relaytext.ir.nodegraph import GraphError, NodeGraph
 
 TVM_VERSION = "0.19.0"
 

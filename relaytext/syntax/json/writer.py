@@ -7,7 +7,7 @@ from typing import Any
 
 from relaytext.errors import RelayValueError
 from relaytext.ir import Opaque, Tensor
-from relaytext.ir.graph import ROLES, NodeGraph
+from relaytext.ir.nodegraph import ROLES, NodeGraph
 from relaytext.syntax.json.text import TVM_VERSION, compact
 
 NULL = '{"type_key":""}'

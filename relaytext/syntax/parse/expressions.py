@@ -30,13 +30,18 @@ from relaytext.ir import (
     Var,
 )
 from relaytext.ir.attrs import NO_ATTRS, short_devices
-from relaytext.ir.document import Document, Remarks
 from relaytext.ir.ops import operators
-from relaytext.syntax.grammar.constructors import is_capitalised, is_signature
+from relaytext.ir.spelling import PLAIN, Spelling, Text
 from relaytext.syntax.grammar.lexer import Fault, lexer_for
-from relaytext.syntax.grammar.literals import read_scalar, read_word, without_sigil
+from relaytext.syntax.grammar.literals import (
+    is_capitalised,
+    is_signature,
+    read_scalar,
+    read_word,
+    without_sigil,
+)
+from relaytext.syntax.parse.comments import Arm, CommentCollector
 from relaytext.syntax.parse.metadata import Table, is_record
-from relaytext.syntax.parse.remarks import RemarkCollector
 from relaytext.syntax.parse.scopes import Hidden
 from relaytext.syntax.parse.statements import StatementBuilder
 from relaytext.syntax.parse.values import Attr
@@ -50,8 +55,8 @@ _LONGEST_SIGNATURE = 2000
 
 
 class ExpressionBuilder(StatementBuilder):
-    def __init__(self, source: Document, table: Table, remarks: RemarkCollector | None) -> None:
-        super().__init__(source, table, remarks)
+    def __init__(self, source: Text, table: Table, comments: CommentCollector | None) -> None:
+        super().__init__(source, table, comments)
         self.constructors: dict[str, Constructor] = {}
         self.constructor_scopes: dict[str, list[set[str]]] = {}
         #: Operators, globals and constructors: one node for each name.
@@ -73,7 +78,11 @@ class ExpressionBuilder(StatementBuilder):
         node = self.named.get(token) or self._first_named(at)
         if type(node) is not Constructor or token[0] == "`" or self.next_token(at) == "(":
             return node
-        return node.replace(bare=True) if node.inputs else Call(node, (), source=self.source, at=at)
+        return (
+            node.replace(spelling=Spelling(bare=True))
+            if node.inputs
+            else Call(node, (), source=self.source, at=at)
+        )
 
     def _first_named(self, at: int) -> Expr:
         token = self.tokens[at]
@@ -81,8 +90,8 @@ class ExpressionBuilder(StatementBuilder):
         node: Expr | None = self.constructors.get(name)
         if node is None:
             node = (Constructor if is_capitalised(name) else Op)(name, source=self.source, at=at)
-        slip = type(node) is Op and self.next_token(at) != "(" and self.scopes.find(f"%{token}")
-        if slip and name not in operators():
+        lacks_sigil = type(node) is Op and self.next_token(at) != "(" and self.scopes.find(f"%{token}")
+        if lacks_sigil and name not in operators():
             self.stray_types.append(at)  # a variable without its %, unless it is a type among fields
             return node
         self.named[token] = node
@@ -150,7 +159,9 @@ class ExpressionBuilder(StatementBuilder):
             return None
         while self.stray_types and self.stray_types[-1] > start:
             self.stray_types.pop()
-        return constructor if constructor.inputs else constructor.replace(inputs=fields.fields)
+        return (
+            constructor if constructor.inputs else constructor.replace(inputs=fields.fields, spelling=PLAIN)
+        )
 
     def stray_type(self, at: int, *_: Any) -> Expr:
         self.stray_types.append(at)
@@ -187,23 +198,21 @@ class ExpressionBuilder(StatementBuilder):
         return _REFERENCES[keyword](*args, source=self.source, at=at)
 
     def match(self, at: int, partial: int | None, data: Expr, start: int, clauses: Any, end: int) -> Expr:
-        if self.remarks:
-            self.remarks.arms(start, end, [arm for _, arm in clauses or ()])
+        if self.comments:
+            self.comments.arms(start, end, [arm for _, arm in clauses or ()])
         return Match(
             data, [clause for clause, _ in clauses or ()], partial is None, source=self.source, at=at
         )
 
     def clause_head(self, pattern: Pattern, at: int) -> tuple[Pattern, int, Hidden]:
         self.deepen(at, self.tokens[at + 1] != "{")
-        return pattern, at, self.bind_together(pattern.variables)
+        return pattern, at, self.bind_together(pattern.binders())
 
-    def clause(
-        self, head: tuple[Pattern, int, Hidden], body: Expr
-    ) -> tuple[Clause, tuple[int, Remarks] | None]:
+    def clause(self, head: tuple[Pattern, int, Hidden], body: Expr) -> tuple[Clause, Arm | None]:
         pattern, at, hidden = head
         self.deepen(at, -(self.tokens[at + 1] != "{"))
         self.scopes.unbind(hidden)
-        return Clause(pattern, body), self.remarks.arm(at, body) if self.remarks else None
+        return Clause(pattern, body), self.comments.arm(at, body) if self.comments else None
 
     def wildcard(self) -> Pattern:
         return PatternWildcard()

@@ -21,17 +21,17 @@ from relaytext.ir import (
     Type,
     TypeData,
     TypeVar,
+    walk,
 )
 from relaytext.ir.attrs import NO_ATTRS, Meta
-from relaytext.ir.document import Document
-from relaytext.ir.frozen import settle
-from relaytext.ir.traversal import walk
+from relaytext.ir.declare import settle
+from relaytext.ir.spelling import Text
 from relaytext.syntax.grammar.lexer import Fault
 from relaytext.syntax.grammar.literals import read_word, without_sigil
+from relaytext.syntax.parse.comments import CommentCollector
 from relaytext.syntax.parse.expressions import ExpressionBuilder
 from relaytext.syntax.parse.metadata import Table, is_record
-from relaytext.syntax.parse.remarks import RemarkCollector
-from relaytext.syntax.parse.statements import Signature
+from relaytext.syntax.parse.statements import FunctionHead
 from relaytext.syntax.parse.values import Attr
 
 _VERSIONS = ("0.0.2", "0.0.3", "0.0.4", "0.0.5")
@@ -41,12 +41,15 @@ TypeHead = tuple[int, int, tuple[TypeVar, ...] | None]
 
 
 class FileBuilder(ExpressionBuilder):
-    def __init__(self, source: Document, table: Table, remarks: RemarkCollector | None) -> None:
-        super().__init__(source, table, remarks)
+    def __init__(self, source: Text, table: Table, comments: CommentCollector | None) -> None:
+        super().__init__(source, table, comments)
         self._functions: dict[str, Function | PrimFunc] = {}
         self._types: dict[str, TypeData] = {}
         self._attrs: Attrs | None = None
         self._body_start = -1
+        self.header_text = ""
+        #: The free variables that nothing uses, as ``(token, name)``.
+        self.unused: list[tuple[int, str]] = []
 
     def header(self, at: int) -> None:
         token = self.tokens[at]
@@ -54,27 +57,29 @@ class FileBuilder(ExpressionBuilder):
         if version not in _VERSIONS:
             reason = "has no semicolons and " if version == "0.0.1" else ""
             raise Fault(f"text of version v{clip(version)} {reason}cannot be read; v0.0.4 and 0.0.5 can", at)
-        self.source.header = token if token[0] == "v" else f'#[version = "{version}"]'
+        self.header_text = token if token[0] == "v" else f'#[version = "{version}"]'
         self._body_start = at
 
     def declare_device(self, at: int, value: Any) -> None:
         name = read_word(self.tokens[at])
-        if name in self.source.devices or name in ("None", "nullptr"):
+        if name in self.devices or name in ("None", "nullptr"):
             raise Fault(f"the name {clip(name)} is already taken", at)
-        self.source.devices[name] = self.as_device(value, at + 2)
+        self.devices[name] = self.as_device(value, at + 2)
 
     def module_attrs(self, parts: list[Attr] | None) -> None:
         if self._attrs is not None:
             raise Fault("a module takes one #[attrs(...)]", parts[0][-1] if parts else 0)
         self._attrs = self.attrs(parts or [])
 
-    def definition(self, start: int, at: int, signature: Signature, body: Expr) -> None:
+    def definition(self, start: int, at: int, signature: FunctionHead, body: Expr) -> None:
         function = self._finished(self.function(at, signature, body))
+        if not self.table.has_given_nodes:
+            settle(function, "_texts", frozenset([self.source]))  # which saves the module a walk
         self._define(at, function)
         if function.params:
             self.definitions[function.params[0]] = function, self.block_end
-        if self.remarks:
-            self.remarks.statement(start, self.block_end, at)
+        if self.comments:
+            self.comments.statement(start, self.block_end, at)
 
     def _define(self, at: int, function: Function | PrimFunc) -> None:
         name = without_sigil(self.tokens[at])
@@ -90,11 +95,11 @@ class FileBuilder(ExpressionBuilder):
             token = clip(self.tokens[at])
             if is_record(token):
                 raise Fault(f"{token} must be a call's last argument", at)
-            is_slip = token.isidentifier() and f"%{token}" in self.scopes.latest
-            raise Fault(f"{token} is not an expression" + f"; did you mean %{token}?" * is_slip, at)
+            lacks_sigil = token.isidentifier() and f"%{token}" in self.scopes.latest
+            raise Fault(f"{token} is not an expression" + f"; did you mean %{token}?" * lacks_sigil, at)
         if self.declared_free:
             unused = set(self.declared_free.values()).difference(walk(root))
-            self.source.unused += [(var.at, repr(var)) for var in unused]
+            self.unused += [(var.at, repr(var)) for var in unused]
             self.declared_free.clear()
         return root
 
@@ -113,8 +118,8 @@ class FileBuilder(ExpressionBuilder):
         else:
             raise Fault(f"{CUT_SHORT}: this primfn has no closing brace on a line of its own", body)
         self._define(at, PrimFunc(node, source=self.source, at=at))
-        if self.remarks:
-            self.remarks.statement(at, body, at)
+        if self.comments:
+            self.comments.statement(at, body, at)
 
     def type_head(self, extern: int | None, keyword: int, at: int, params: Any) -> TypeHead:
         if read_word(self.tokens[at]) in self._types:
@@ -140,13 +145,15 @@ class FileBuilder(ExpressionBuilder):
         start, at, params = head
         self.close_type_params(params)
         header = GlobalTypeVar(read_word(self.tokens[at]))
-        self._types[header.name_hint] = TypeData(header, params or (), constructors or (), at=at)
-        if self.remarks:
-            self.remarks.statement(start, end or at, at)
-            self.remarks.arms(brace or at, end or at, [self.remarks.arm(c.at) for c in constructors or ()])
+        self._types[header.name_hint] = TypeData(
+            header, params or (), constructors or (), source=self.source, at=at
+        )
+        if self.comments:
+            self.comments.statement(start, end or at, at)
+            self.comments.arms(brace or at, end or at, [self.comments.arm(c.at) for c in constructors or ()])
 
     def file(self, *_: Any) -> Module:
-        if not (self.source.header or self._functions or self._types or self._attrs):
+        if not (self.header_text or self._functions or self._types or self._attrs):
             raise Fault("the text holds no program", len(self.tokens) - 1)
         return Module(self._functions, self._types, self._attrs or NO_ATTRS, source=self.source)
 
@@ -154,7 +161,6 @@ class FileBuilder(ExpressionBuilder):
         if self._attrs is not None:
             raise Fault("#[attrs(...)] belongs to a module, but this text is one expression", body.at)
         body = self._finished(body)
-        self.source.lone = True
-        if self.remarks:
-            self.remarks.block(self._body_start, len(self.tokens) - 1, body)
+        if self.comments:
+            self.comments.block(self._body_start, len(self.tokens) - 1, body)
         return body

@@ -8,9 +8,9 @@ from typing import Any
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir import Attrs, Constant, Expr, MetaRef, Opaque, OpaqueExpr
 from relaytext.ir.attrs import Meta
-from relaytext.ir.document import Document
-from relaytext.ir.graph import GraphError, NodeGraph
 from relaytext.ir.node import as_device
+from relaytext.ir.nodegraph import GraphError, NodeGraph
+from relaytext.ir.spelling import Spelling, Text
 from relaytext.syntax.json.decode import Decoder, call_attrs
 from relaytext.syntax.json.entries import CONSTANT, DEVICE, entries_of
 from relaytext.target import VirtualDevice
@@ -28,6 +28,10 @@ class Table:
         self._graph, self._given = graph, given or {}
         self._entries = entries_of(graph) if graph else {}
         self._decoder = Decoder(graph) if graph else None
+        #: Whether some reference has had no value.
+        self.lacks_entries = False
+        self.has_given_nodes = bool(given)
+        self._entries_read = 0
         self._values: dict[MetaRef, Any] = {}
         self._by_token: dict[str, Any] = {}
         self._exprs: dict[tuple[int, str], Expr] = {}
@@ -51,12 +55,14 @@ class Table:
             if key in (CONSTANT, DEVICE) and not isinstance(value, Expr):
                 value = Constant(value) if key == CONSTANT else as_device(value)
         elif listed and self._graph and self._decoder:
-            entry = Opaque(self._graph, listed[index])
+            entry = Opaque.make(self._graph, listed[index])
+            self._entries_read += 1
             try:
                 value = self._decoder.decode(entry.index)
             except GraphError as error:
                 raise RelayValueError(f"{ref} cannot be read: node {error.index}: {error}") from None
         if value is None:
+            self.lacks_entries = True
             return VirtualDevice.absent(index) if key == DEVICE else ref
         if isinstance(value, VirtualDevice):
             return value.spelled(Meta(key, None, entry))
@@ -64,14 +70,14 @@ class Table:
             return value
         return Meta(key, value.value if isinstance(value, Meta) else value, entry)
 
-    def read_expr(self, token: str, source: Document, at: int, comment: str) -> Expr:
+    def read_expr(self, token: str, source: Text, at: int, comment: str) -> Expr:
         """One node for all the uses of an entry, or if only its comment says what it is, for each comment."""
         found = self.read(token)
         key = id(found), "" if isinstance(found, Meta) else comment
         if key not in self._exprs:
             value = found.value if isinstance(found, Meta) else found
             if isinstance(value, Constant):  # its type and span are what the text says of them
-                value = Constant(value.data, entry=found.entry, source=source, at=at)
+                value = Constant(value.data, spelling=Spelling(entry=found.entry), source=source, at=at)
             elif isinstance(value, MetaRef) and value.type_key == CONSTANT:
                 value = Constant(value, source=source, at=at)
             elif isinstance(value, (MetaRef, Opaque)):
@@ -89,18 +95,11 @@ class Table:
             else call_attrs(found, op_name)
         )
 
-    def kept(self, has_tir: bool) -> dict[str, list[Opaque | None]]:
+    def kept(self, has_tir: bool) -> tuple[tuple[MetaRef, Opaque], ...]:
         """The whole table, if it has entries that no node names or that opaque text may name."""
-        graph, entries = self._graph, self._entries
-        if graph is None:
-            return {}
-        unnamed = (
-            node and MetaRef(key, index) not in self._values and key not in self._given
-            for key, nodes in entries.items()
-            for index, node in enumerate(nodes)
-        )
-        if not has_tir and not any(unnamed):
-            return {}
-        return {
-            key: [Opaque(graph, node) if node else None for node in nodes] for key, nodes in entries.items()
-        }
+        graph, table = self._graph, self._entries
+        if graph is None or not (has_tir or sum(map(len, table.values())) > self._entries_read):
+            return ()
+        entries = {MetaRef(key, i): node for key in table for i, node in enumerate(table[key]) if node}
+        has_unnamed = any(ref not in self._values and ref.type_key not in self._given for ref in entries)
+        return tuple((ref, Opaque(graph, node)) for ref, node in entries.items() if has_tir or has_unnamed)

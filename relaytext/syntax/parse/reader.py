@@ -3,30 +3,32 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence, Set
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from relaytext.errors import ParseError, RelayTypeError, Source
+from relaytext.errors import Location, ParseError, RelayTypeError, Source
 from relaytext.ir import Expr, Module, PrimFunc
-from relaytext.ir.collector import collector_paused
-from relaytext.ir.document import Document
-from relaytext.ir.frozen import settle
+from relaytext.ir.graph import roots_of
 from relaytext.ir.limits import MAX_CODE, MAX_LINE_TOKENS
-from relaytext.syntax.grammar.lexer import KIND, Fault, lexer_for
+from relaytext.ir.spelling import Comments, Frame, Spelling, Text
+from relaytext.syntax.grammar.lexer import KIND, Cuts, Fault, comments_within, lexer_for
 from relaytext.syntax.grammar.literals import read_word
 from relaytext.syntax.json.text import located, read_graph
-from relaytext.syntax.parse.cuts import declared_names
+from relaytext.syntax.parse.comments import OMITTED, CommentCollector, respell
+from relaytext.syntax.parse.cuts import cuts_in
 from relaytext.syntax.parse.dumps import is_log
 from relaytext.syntax.parse.items import FileBuilder
 from relaytext.syntax.parse.metadata import Table
-from relaytext.syntax.parse.remarks import OMITTED, RemarkCollector
 
 MetaTable = Mapping[str, Sequence[Any]]
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]{0,40}[mK]")
 _LONG_LINE = re.compile(f"^.{{{MAX_LINE_TOKENS},}}", re.MULTILINE)
+_COMMENT, _COARSE = KIND["COMMENT"], (KIND["TENSOR"], KIND["DEVICE"])
+_COMMENT_MARK = re.compile("[/#<]")
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
 
 
@@ -53,31 +55,34 @@ def parse_expr(src: str, *, name: str | None = None, meta: MetaTable | None = No
     return node
 
 
-def as_module(node: Module | Expr, source: Document) -> Module:
-    return node if isinstance(node, Module) else Module.from_expr(node).replace(source=source)
+def as_module(node: Module | Expr, source: Text) -> Module:
+    if isinstance(node, Module):
+        return node
+    spelling = Spelling(kept=node.spelling.kept, frame=node.spelling.frame or Frame(lone=True))
+    return Module.from_expr(node).replace(source=source, spelling=spelling)
 
 
 def read(
     src: str, name: str | None, meta: MetaTable | None, first_line: int = 1
-) -> tuple[Module | Expr, Document]:
+) -> tuple[Module | Expr, Text]:
     if not isinstance(src, str):
         raise RelayTypeError(f"expected Relay text as a str, not {type(src).__name__}; use load for a file")
     text = plain_text(src)
     if len(text) > MAX_LINE_TOKENS:
         _check_size(Source(text, name, first_line))
-    errors: list[ParseError] = []
-    names: frozenset[str] = frozenset()
-    with collector_paused():
-        # The lexer takes `%a-1` for one name, as TVM prints such names. If it is none, cut it and try again.
-        while names or not errors:
-            attempt = _Attempt(text, name, meta, first_line, names)
-            try:
-                return attempt.run()
-            except Fault as fault:
-                errors.append(attempt.error(fault))
-            names = frozenset() if names else attempt.names_to_cut_at()
-    errors.sort(key=lambda error: -error.offset)
-    raise errors.pop(0)
+    attempt = _Attempt(text, name, meta, first_line, {})
+    try:
+        return attempt.run()
+    except Fault as fault:
+        error = attempt.error(fault)
+    # The lexer takes `%a-1` for one name, as TVM prints such names. If it is none, cut it and try again.
+    if cuts := cuts_in(attempt.source.text):
+        attempt = _Attempt(text, name, meta, first_line, cuts)
+        try:
+            return attempt.run()
+        except Fault as fault:
+            error = max(error, attempt.error(fault), key=lambda found: found.offset)
+    raise error
 
 
 def _code_end(text: str) -> int:
@@ -113,19 +118,19 @@ def _places_of(token: str, tokens: list[str]) -> Iterator[int]:
             yield (at := tokens.index(token, at + 1))
 
 
-def _token_offsets(names: Set[str], text: str) -> Iterator[int]:
-    return lexer_for("file").offsets(text, names)
+def _token_offsets(cuts: Cuts, text: str) -> Iterator[int]:
+    return lexer_for("file").offsets(text, cuts)
 
 
 class _Attempt:
     def __init__(
-        self, text: str, name: str | None, meta: MetaTable | None, first_line: int, names: Set[str]
+        self, text: str, name: str | None, meta: MetaTable | None, first_line: int, cuts: Cuts
     ) -> None:
         # The last token would be a copy of all the metadata, so stop at its mark if that is no false alarm.
         code = text[: _code_end(text) + 20]
-        tokens = lexer_for("file").split(code, names)
+        tokens = lexer_for("file").split(code, cuts)
         if len(code) < len(text) and not _ends_in_metadata(tokens):
-            tokens = lexer_for("file").split(code := text, names)
+            tokens = lexer_for("file").split(code := text, cuts)
         self._tokens, self._table = tokens, Table(None, meta)
         if _ends_in_metadata(tokens):
             mark = next(mark for mark in _METADATA_MARKS if tokens[-2].startswith(mark))
@@ -134,39 +139,59 @@ class _Attempt:
             with located(whole, start + len(mark)):
                 self._table = Table(read_graph(whole, start + len(mark)), meta)
         self._kinds = lexer_for("file").kinds(tokens)
-        self._source = Document(text, name, first_line, partial(_token_offsets, names))
-        comments = [token for token, kind in self._kinds.items() if kind == KIND["COMMENT"]]
-        if any(map(OMITTED.match, comments)):
-            self._source.trailer = "omitted"
-        self._remarks = None if all(map(OMITTED.match, comments)) else RemarkCollector(self._source)
-        self._builder = FileBuilder(self._source, self._table, self._remarks)
+        self.source = Text(text, name, first_line, partial(_token_offsets, cuts))
+        #: The distinct tokens that are comments, or hold some.
+        self._commented = {
+            token
+            for token, kind in self._kinds.items()
+            if kind == _COMMENT
+            or (kind in _COARSE and _COMMENT_MARK.search(token) and comments_within(token))
+        }
+        self._comments = None if all(map(OMITTED.match, self._commented)) else CommentCollector(self.source)
+        self._builder = FileBuilder(self.source, self._table, self._comments)
 
-    def run(self) -> tuple[Module | Expr, Document]:
-        tokens, kinds, source, builder = self._tokens, self._kinds, self._source, self._builder
+    def run(self) -> tuple[Module | Expr, Text]:
+        tokens, kinds, source, builder = self._tokens, self._kinds, self.source, self._builder
         names = (tokens[at + 1] for at in _places_of("type", tokens))  # one can be used above its definition
         builder.data_types = {read_word(name) for name in names if kinds[name] == KIND["NAME"]}
         node: Module | Expr = builder.run("file", tokens, kinds)
-        source.unused = sorted(source.unused + builder.temps.unused)
-        if isinstance(node, Expr) and node.source is None:
-            settle(node, "source", source)
-        has_tir = isinstance(node, Module) and any(isinstance(f, PrimFunc) for f in node.functions.values())
-        source.kept_table = self._table.kept(has_tir)
-        if has_tir and source.text.endswith("}\n\n") and not source.trailer:
-            source.trailer = "blank"
-        if self._remarks:
-            self._remarks.distribute(
-                tokens, [at for at, token in enumerate(tokens) if kinds[token] == KIND["COMMENT"]]
+        source.lacks_entries = self._table.lacks_entries
+        if self._comments:
+            self._comments.distribute(
+                tokens, [at for at, token in enumerate(tokens) if token in self._commented]
             )
-        return node, source
+            self._comments.attach(node)
+        if node.source is source:  # and so not a node that the caller gave
+            self._note_unused(node)
+            self._note_frame(node)
+        return node.replace() if self._table.has_given_nodes and isinstance(node, Module) else node, source
+
+    def _note_unused(self, node: Module | Expr) -> None:
+        owners = sorted(roots_of(node), key=lambda root: root.at)
+        unused: dict[Expr, list[tuple[str, Location]]] = {}
+        for at, name in sorted(self._builder.unused + self._builder.temps.unused):
+            owner = owners[max(bisect_right(owners, at, key=lambda root: root.at) - 1, 0)]
+            unused.setdefault(owner, []).append((name, self.source.location(at)))
+        for owner, found in unused.items():
+            respell(owner, unused=tuple(found))
+
+    def _note_frame(self, node: Module | Expr) -> None:
+        tir = [root for root in roots_of(node) if isinstance(root, PrimFunc)]
+        kept = self._table.kept(has_tir=bool(tir))
+        for function in tir:
+            respell(function, kept=kept)
+        trailer = "blank" if tir and self.source.text.endswith("}\n\n") else ""
+        frame = Frame(
+            self._builder.header_text,
+            isinstance(node, Expr),
+            "omitted" if any(map(OMITTED.match, self._commented)) else trailer,
+            tuple(self._builder.devices.items()),
+            self._comments.outer.frozen() if self._comments else Comments(),
+        )
+        respell(node, kept=kept, frame=frame)
 
     def error(self, fault: Fault) -> ParseError:
-        offset = self._source.offset(fault.at) + fault.shift
+        offset = self.source.offset(fault.at) + fault.shift
         hint = "\nThis looks like a log; `relaytext log` and read_log find the dumps in one."
-        return ParseError(
-            fault.message + hint * is_log(self._source.text, self._tokens, fault, offset),
-            self._source,
-            offset,
-        )
-
-    def names_to_cut_at(self) -> frozenset[str]:
-        return declared_names(self._tokens, self._kinds, self._builder.scopes.latest)
+        is_a_log = is_log(self.source.text, self._tokens, fault, offset)
+        return ParseError(fault.message + hint * is_a_log, self.source, offset)

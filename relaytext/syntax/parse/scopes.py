@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from relaytext.errors import clip, near_miss
 from relaytext.ir import Expr, Var
-from relaytext.ir.frozen import settle
+from relaytext.ir.declare import settle
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.syntax.grammar.lexer import Fault
@@ -83,7 +83,7 @@ class Scopes:
         return self.become(early.var, var)
 
     def become(self, stand_in: Var, var: Var) -> Var:
-        for name in ("type_annotation", "virtual_device", "angled", "checked_type", "span", "source", "at"):
+        for name in ("type_annotation", "virtual_device", "spelling", "checked_type", "span", "source", "at"):
             settle(stand_in, name, getattr(var, name))
         self.latest[key_of(var.name_hint)] = stand_in
         return stand_in

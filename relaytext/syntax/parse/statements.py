@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from relaytext.errors import clip
 from relaytext.ir import Attrs, Expr, Function, If, Let, Match, TupleGetItem, Type, TypeVar, Var
-from relaytext.ir.attrs import NO_ATTRS
-from relaytext.ir.document import Document
-from relaytext.ir.expr import is_atom
-from relaytext.ir.frozen import settle
+from relaytext.ir.attrs import NO_ATTRS, as_written
+from relaytext.ir.declare import settle
 from relaytext.ir.limits import MAX_BLOCKS
+from relaytext.ir.spelling import Text
 from relaytext.syntax.grammar.lexer import Fault, is_comment
 from relaytext.syntax.grammar.literals import REBOUND, without_sigil
+from relaytext.syntax.parse.comments import CommentCollector, respell
 from relaytext.syntax.parse.metadata import Table
-from relaytext.syntax.parse.remarks import RemarkCollector
 from relaytext.syntax.parse.scopes import Hidden, Scopes, key_of
 from relaytext.syntax.parse.temps import Temps
 from relaytext.syntax.parse.values import Attr, ValueBuilder
@@ -27,7 +27,7 @@ Statement = tuple[Var, Expr, int, Hidden] | None
 LetHead = tuple[Var, int, Hidden, bool]
 
 
-class Signature(NamedTuple):
+class FunctionHead(NamedTuple):
     type_params: tuple[TypeVar, ...] | None
     params: list[Var]
     ret_type: Type | None
@@ -37,9 +37,9 @@ class Signature(NamedTuple):
 
 
 class StatementBuilder(ValueBuilder):
-    def __init__(self, source: Document, table: Table, remarks: RemarkCollector | None) -> None:
+    def __init__(self, source: Text, table: Table, comments: CommentCollector | None) -> None:
         super().__init__(source, table)
-        self.remarks = remarks
+        self.comments = comments
         self.scopes, self.temps = Scopes(), Temps()
         self.declared_free: dict[str, Var] = {}
         #: The tokens where the latest block or let started, and where the latest block ended.
@@ -64,7 +64,7 @@ class StatementBuilder(ValueBuilder):
         var = Var(name, type_, source=self.source, at=at)
         if placed is not None:
             settle(var, "virtual_device", placed[0])
-            settle(var, "angled", placed[1])
+            respell(var, angled=placed[1])
         if comment is not None:
             self.annotated(var, comment)
         scopes = self.scopes
@@ -125,8 +125,8 @@ class StatementBuilder(ValueBuilder):
 
     def label(self, at: int, value: Expr, end: int) -> None:
         self.temps.define(self.tokens[at], at, value, self.block_start)
-        if self.remarks and not is_atom(value):
-            self.remarks.statement(at, end, value.at)
+        if self.comments and not value.is_atom:
+            self.comments.statement(at, end, value.at)
 
     def free_var(self, at: int, var: Var, end: int | None) -> None:
         key = key_of(var.name_hint)
@@ -135,8 +135,8 @@ class StatementBuilder(ValueBuilder):
         if self.declared_free.setdefault(key, var) is not var or self._visible.get(key, var) is not var:
             raise Fault(f"%{clip(var.name_hint)} is already defined", at + 1)
         self.scopes.free[key] = var
-        if self.remarks:
-            self.remarks.statement(at, end or at + 1, var.at)
+        if self.comments:
+            self.comments.statement(at, end or at + 1, var.at)
 
     def let_head(self, at: int, var: Var, equals: int) -> LetHead:
         self.block_start = at
@@ -154,8 +154,8 @@ class StatementBuilder(ValueBuilder):
         self._depth -= nests
         if self.temps.is_settled:
             self.scopes.confirm(var, value)
-        if self.remarks:
-            self.remarks.statement(at, end, at)
+        if self.comments:
+            self.comments.statement(at, end, at)
         return var, value, at, hidden or self.scopes.bind((var,))
 
     def first_let(self, head: LetHead, value: Expr, end: int) -> list[Statement]:
@@ -183,13 +183,13 @@ class StatementBuilder(ValueBuilder):
     def block(self, start: int, body: Expr, end: int) -> Expr:
         self._depth -= 1
         self.block_end = end
-        if self.remarks:
-            self.remarks.block(start, end, body)
+        if self.comments:
+            self.comments.block(start, end, body)
         return body
 
     def group(self, start: int, inner: Expr, end: int) -> Expr:
-        if self.remarks and isinstance(inner, Let):
-            self.remarks.block(start, end, inner)
+        if self.comments and isinstance(inner, Let):
+            self.comments.block(start, end, inner)
         return inner
 
     def next_token(self, at: int) -> str:
@@ -201,26 +201,29 @@ class StatementBuilder(ValueBuilder):
 
     # Functions
 
-    def signature(self, type_params: Any, params: list[Var] | None, ret_type: Type | None) -> Signature:
-        params = params or []
-        return Signature(type_params, params, ret_type, NO_ATTRS, UNCONSTRAINED, self.bind_together(params))
+    def signature(self, type_params: Any, start: int, params: Any, end: int, ret_type: Any) -> FunctionHead:
+        return self._head(type_params, start, params or [], end, ret_type, NO_ATTRS, UNCONSTRAINED)
+
+    def _head(self, type_params: Any, start: int, params: list[Var], end: int, *rest: Any) -> FunctionHead:
+        if self.comments:
+            self.comments.arms(start, end, [self.comments.arm(param.at) for param in params])
+        return FunctionHead(type_params, params, *rest, hidden=self.bind_together(params))  # type: ignore[misc]
 
     def signature_with_attrs(
-        self, type_params: Any, params: Any, parts: list[Attr], ret_type: Any
-    ) -> Signature:
+        self, type_params: Any, start: int, params: Any, parts: list[Attr], ret_type: Any
+    ) -> FunctionHead:
         attrs, device = self.attrs(parts), UNCONSTRAINED
-        if "virtual_device" in attrs.written:
+        if "virtual_device" in as_written(attrs):
             at = next(
                 p[-1]
                 for p in parts
                 if (p[0] == "virtual_device" if len(p) == 3 else "virtual_device" in p[0])
             )
-            device = self.as_device(attrs.written["virtual_device"], at)
-            attrs = Attrs({key: value for key, value in attrs.written.items() if key != "virtual_device"})
-        params = params or []
-        return Signature(type_params, params, ret_type, attrs, device, self.bind_together(params))
+            device = self.as_device(as_written(attrs)["virtual_device"], at)
+            attrs = Attrs({key: value for key, value in as_written(attrs).items() if key != "virtual_device"})
+        return self._head(type_params, start, params or [], parts[0][-1], ret_type, attrs, device)
 
-    def bind_together(self, variables: list[Var]) -> Hidden:
+    def bind_together(self, variables: Sequence[Var]) -> Hidden:
         hidden = self.scopes.bind(variables)
         if len(dict(hidden)) < len(hidden):
             first: dict[str, Var] = {}
@@ -229,7 +232,7 @@ class StatementBuilder(ValueBuilder):
                     raise Fault(f"%{clip(var.name_hint)} is bound twice in one list", var.at)
         return hidden
 
-    def function(self, at: int, signature: Signature, body: Expr) -> Function:
+    def function(self, at: int, signature: FunctionHead, body: Expr) -> Function:
         type_params, params, ret_type, attrs, device, hidden = signature
         self.scopes.unbind(hidden)
         self.close_type_params(type_params)

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from relaytext.errors import clip
-from relaytext.ir import Expr, Var
-from relaytext.ir.order import post_order
+from relaytext.ir import Expr, Var, replacements, walk
 from relaytext.syntax.grammar.lexer import Fault
 
 
 def _normal(token: str) -> str:
     """``%07`` is ``%7``."""
     return "%" + (token[1:].lstrip("0") or "0")
+
+
+def _with_recorded_type(old: Expr, new: Expr) -> Expr:
+    return old if new is old else new.remade(new.children(), old.checked_type)
 
 
 class Temps:
@@ -69,16 +70,9 @@ class Temps:
         if not self._meant:
             return root
         meant, self._meant = self._meant, {}
-        done: dict[Expr, Expr] = {}
-
-        def below(node: Expr) -> Sequence[Expr]:
-            return [meant[node]] if node in meant else node.children()
-
-        for node in post_order([root], below):
-            if not all(child in done for child in below(node)):
-                raise Fault("a temp is defined in terms of itself", next(iter(meant)).at)
-            children = tuple(done[child] for child in below(node))
-            changed = children != node.children()
-            done[node] = children[0] if node in meant else node.with_children(children) if changed else node
+        done = replacements([root], _with_recorded_type, redirects=meant)
+        root = done.get(root, root)
+        if not meant.keys().isdisjoint(walk(root)):
+            raise Fault("a temp is defined in terms of itself", next(iter(meant)).at)
         self.nodes.update({token: done[node] for token, node in self.nodes.items() if node in done})
-        return done[root]
+        return root

@@ -25,11 +25,11 @@ from relaytext.ir import (
     TypeCall,
     TypeVar,
 )
-from relaytext.ir.attrs import Meta
-from relaytext.ir.document import Declared, Document
+from relaytext.ir.attrs import BARE_KEYS, Meta, as_written
+from relaytext.ir.declare import settle
 from relaytext.ir.dtypes import DTYPE, normal_dtype
-from relaytext.ir.frozen import settle
 from relaytext.ir.ops import operators
+from relaytext.ir.spelling import DeviceName, Text
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.syntax.grammar.lexer import Fault, terminal
 from relaytext.syntax.grammar.literals import (
@@ -54,10 +54,12 @@ _SPAN = re.compile(r"(.*):(-?[0-9]{1,10}):(-?[0-9]{1,10})", re.DOTALL)
 
 
 class ValueBuilder(Builder):
-    def __init__(self, source: Document, table: Table) -> None:
+    def __init__(self, source: Text, table: Table) -> None:
         super().__init__()
         self.source, self.table = source, table
         self.data_types: set[str] = set()
+        #: ``#[device name = ...]``
+        self.devices: dict[str, VirtualDevice] = {}
         self.type_scopes: list[set[str]] = []
         # What each coarse token came to, by its text.
         self._decoded: dict[str, Any] = {}
@@ -160,7 +162,7 @@ class ValueBuilder(Builder):
     def annotated(self, node: Expr, at: int) -> Expr:
         """Give a node what its comment says, unless an earlier one has."""
         checked_type, span = self._annotations.get(self.tokens[at]) or self._annotation(at)
-        if type(node) not in _SHARED:
+        if node.source is self.source and type(node) not in _SHARED:  # never one that the caller gave
             if node.checked_type is None:
                 settle(node, "checked_type", checked_type)
             if span is not None and node.span is None:
@@ -210,13 +212,13 @@ class ValueBuilder(Builder):
         pairs: list[tuple[Any, Any]] = []
         names: set[str] = set()
         for part in parts:
-            for key, value in part[0].written.items() if len(part) == 2 else [part[:2]]:
+            for key, value in as_written(part[0]).items() if len(part) == 2 else [part[:2]]:
                 if isinstance(key, str):
                     if key in names:
                         raise self.fault_at_key(f"the attribute {clip(key)} is given twice", key, part[-1])
                     names.add(key)
                 pairs.append((key, value))
-        return Attrs(pairs, bare_keys=bare_keys)
+        return Attrs(pairs, BARE_KEYS if bare_keys else None)
 
     def fault_at_key(self, message: str, key: str, at: int) -> Fault:
         found = re.search(rf"(?:^|, ){re.escape(key)}=", self.tokens[at])
@@ -255,11 +257,11 @@ class ValueBuilder(Builder):
         return GlobalVar(token[1:-1] if token[0] == "'" else without_sigil(token))
 
     def named_value(self, at: int) -> Any:
-        name, devices = read_word(self.tokens[at]), self.source.devices
+        name, devices = read_word(self.tokens[at]), self.devices
         if name in ("None", "nullptr"):
             return None
         if name in devices:
-            return devices[name].spelled(Declared(name, devices[name]))
+            return devices[name].spelled(DeviceName(name, devices[name]))
         if name in operators():
             return Op(name)
         offer = (

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Mapping
 from typing import Any
 
 from relaytext import ir
-from relaytext.ir.attrs import Meta, essential, fields_of, value_key
+from relaytext.ir.attrs import Meta, as_written, essential, fields_of, value_key
 from relaytext.syntax.print.style import Style
 from relaytext.target import VirtualDevice
 from relaytext.target.device import DEVICE_NAMES
@@ -27,7 +27,7 @@ class CanonicalStyle(Style):
         return ", ".join([f"{self.key(key, bare_keys)}={self.value(items[key])}" for key in keys])
 
     def mapping(self, attrs: ir.Attrs) -> str:
-        return f"{{{self.pairs(attrs.written, bare_keys=False)}}}"
+        return f"{{{self.pairs(as_written(attrs), bare_keys=False)}}}"
 
     def meta(self, value: Meta) -> str:
         return self.value(value.value)

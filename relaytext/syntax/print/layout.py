@@ -8,12 +8,12 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.ir import Expr, Function, Let, Var
-from relaytext.ir.expr import is_atom
 from relaytext.ir.limits import MAX_BLOCKS
+from relaytext.ir.spelling import PLAIN
 from relaytext.syntax.grammar.literals import REBOUND
+from relaytext.syntax.print.comments import CommentPrinter
 from relaytext.syntax.print.lines import REFERENCES, Lines, Steps, indented
 from relaytext.syntax.print.naming import Names, Precautions
-from relaytext.syntax.print.remarks import RemarkPrinter
 from relaytext.syntax.print.style import Style
 
 _TEMP = re.compile(r"^ *(%[0-9]+) = |(%[0-9]+)", re.MULTILINE)
@@ -23,9 +23,9 @@ _REPEATED = frozenset({Let, ir.If, ir.Match, Function})
 
 class Layout(Lines):
     def __init__(
-        self, style: Style, names: Names, remarks: RemarkPrinter | None, precautions: Precautions
+        self, style: Style, names: Names, comments: CommentPrinter, precautions: Precautions
     ) -> None:
-        super().__init__(style, names, remarks, precautions)
+        super().__init__(style, names, comments, precautions)
         self._bodies: dict[Expr, tuple[Sequence[Var], str]] = {}
 
     def definition(self, name: str, function: Function) -> str:
@@ -70,8 +70,8 @@ class Layout(Lines):
         outer, self._lines = self._lines, []
         yield node
         result = self._tail(node)
-        if self._remarks:
-            result = self._remarks.around_result(result, node)
+        if node.spelling is not PLAIN:
+            result = self._comments.around_result(result, node)
         root = self._root
         if self._depth == 1 and type(node) in _REPEATED and isinstance(root, Function) and node is root.body:
             self._remember_body(root, result)
@@ -81,7 +81,7 @@ class Layout(Lines):
         return "\n".join(lines)
 
     def _remember_body(self, function: Function, text: str) -> None:
-        repeatable = function.params and self._style.shares_across_functions and not self._remarks
+        repeatable = function.params and self._style.shares_across_functions and not self._comments.count
         if repeatable and function.body not in self._ready and "free_var" not in text and REBOUND not in text:
             self._bodies[function.body] = function.params, text
 
@@ -102,17 +102,22 @@ class Layout(Lines):
         prefix += style.type_params(function.type_params)
         kept = self._in_scope(function.params)
         parts = list(map(self._binder, function.params))
-        if function.attrs.written:
+        if function.attrs:
             parts.append(style.function_attrs(function.attrs))
         if not function.virtual_device.is_fully_unconstrained:
             parts.append(f"virtual_device={style.device(function.virtual_device)}")
+        listed = ", ".join(parts)
+        if any(param.spelling is not PLAIN and self._comments.has_some(param) for param in function.params):
+            lines = [f"{part}," for part in parts]
+            lines[: len(function.params)] = map(self._comments.around, lines, function.params)
+            listed = f"\n{indented(chr(10).join(lines))}\n"
         result = f"-> {style.type(function.ret_type)} " if function.ret_type else ""
         if self._is_repeat(function):
             body = f"{{\n{indented(self._bodies[function.body][1])}\n}}"
         else:
             body = yield from self._block(function.body)
         self._release(function.params, kept)
-        return f"{prefix}({', '.join(parts)}) {result}{body}"
+        return f"{prefix}({listed}) {result}{body}"
 
     def _is_repeat(self, function: Function) -> bool:
         """Whether the body was printed for an earlier definition. TVM then uses the same text again."""
@@ -139,7 +144,7 @@ class Layout(Lines):
         yield node.data
         subject, arms = self._use(node.data), []
         for clause in node.clauses:
-            kept = self._in_scope(variables := clause.variables)
+            kept = self._in_scope(variables := clause.binders())
             pattern = self._pattern(clause.lhs)
             arms.append(f"{pattern} => {(yield from self._block(clause.rhs))},")
             self._release(variables, kept)
@@ -172,8 +177,8 @@ class Layout(Lines):
             value = yield from self._let_value(node, was_in_scope=node.var in kept[-1:])
             line = f"let {binder} = {value};"
             self._lines = lines  # only the temps of the first value go above the chain
-            if self._remarks:
-                line = self._remarks.around(line, node, *([] if is_atom(node.value) else [node.value]))
+            if node.spelling is not PLAIN or node.value.spelling is not PLAIN:
+                line = self._comments.around(line, node, *([] if node.value.is_atom else [node.value]))
             lines.append(line)
             node = node.body
         self._depth -= 1  # the result is in the same block
@@ -191,7 +196,7 @@ class Layout(Lines):
         if not covered:
             self._unbound.add(var)
             name = self._ready.pop(var)
-        above, mark = self._lines, len(self._lines)
+        above, mark, commented = self._lines, len(self._lines), self._comments.count
         self._depth += kind is Let
         if self._depth > MAX_BLOCKS:
             raise self._error(value, f"blocks are nested more than {MAX_BLOCKS} deep")
@@ -203,7 +208,7 @@ class Layout(Lines):
         if style.for_tvm and recursive and len(above) > mark:
             text, above[mark:] = "\n".join([*above[mark:], text]), []
             text = f"(\n{indented(text)}\n)"
-        elif inlined and kind is Let and (style.for_tvm or self._remarks):
+        elif inlined and kind is Let and (style.for_tvm or self._comments.count > commented):
             text = f"(\n{indented(text)}\n)"
         elif inlined and kind is ir.Match and style.for_tvm:
             text = f"({text})"

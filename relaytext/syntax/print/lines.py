@@ -10,23 +10,23 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Generator
-from itertools import chain
 from typing import Any
 
 from relaytext import ir
 from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Constant, Constructor, Expr, Function, Let, Op, Var
 from relaytext.ir.attrs import NO_ATTRS
-from relaytext.ir.node import children_of
+from relaytext.ir.node import name_of
+from relaytext.ir.spelling import PLAIN
 from relaytext.syntax.grammar.literals import REBOUND
+from relaytext.syntax.print.comments import CommentPrinter
 from relaytext.syntax.print.naming import Names, Precautions
-from relaytext.syntax.print.remarks import RemarkPrinter
 from relaytext.syntax.print.style import Style
 
 #: Yields the nodes that must be built before it can go on, and returns a text.
 Steps = Generator[Expr, None, str]
 
-REFERENCES = {ir.RefCreate: "ref", ir.RefRead: "ref_read", ir.RefWrite: "ref_write"}
+REFERENCES: dict[type, str] = {ir.RefCreate: "ref", ir.RefRead: "ref_read", ir.RefWrite: "ref_write"}
 _TAKES_A_FIELD = re.compile(r"^(?:%|meta\[|-?[0-9][-+.\w]*[fi])|\*/$")
 _WITHOUT_COMMENT = frozenset({Let, ir.If, ir.Match, *REFERENCES})
 
@@ -37,9 +37,9 @@ def indented(text: str) -> str:
 
 class Lines:
     def __init__(
-        self, style: Style, names: Names, remarks: RemarkPrinter | None, precautions: Precautions
+        self, style: Style, names: Names, comments: CommentPrinter, precautions: Precautions
     ) -> None:
-        self._style, self._names, self._remarks = style, names, remarks
+        self._style, self._names, self._comments = style, names, comments
         #: Whether a block among a node's operands gets its temp at once.
         self._eager = precautions.eager_blocks
         #: The precautions that this print turned out to need.
@@ -94,7 +94,7 @@ class Lines:
         style = self._style
         if isinstance(node, Var):
             if node in self._unbound:
-                self._names.delicate.add(self._names.given[node])
+                self._names.out_of_scope.add(self._names.given[node])
             self._built[node] = "" if node in self._unbound else self._binder(node, free=True)
         elif isinstance(node, (Op, Constructor)):
             self._ready[node] = ""  # left to each user, since a callee is not spelled like a value
@@ -111,7 +111,7 @@ class Lines:
         names, style = self._names, self._style
         if var in names.given:
             style.check_rebound(var)
-            names.delicate.add(names.given[var])
+            names.out_of_scope.add(names.given[var])
             names.taken.add(names.given[var])
             if free:
                 names.note_free(var)
@@ -151,19 +151,19 @@ class Lines:
         temp = self._ready[node] = f"%{self._temps}"
         self._temps += 1
         line = f"{temp} = {text};"
-        self._lines.append(self._remarks.around(line, node) if self._remarks else line)
+        self._lines.append(line if node.spelling is PLAIN else self._comments.around(line, node))
         return temp
 
     def _use_atom(self, node: Expr) -> str:
         style = self._style
         if isinstance(node, (Op, Constructor)):
-            return style.uncalled(node, is_also_a_variable=self._names.is_variable(repr(node)))
+            return style.uncalled(node, is_also_a_variable=self._names.is_variable(name_of(node)))
         if isinstance(node, Var):
             name = self._names.spelled(self._names.given[node])
             if node not in self._unbound:
                 style.check_free(node)
                 line = f"free_var {self._built.pop(node)};"
-                self._lines.append(self._remarks.around(line, node) if self._remarks else line)
+                self._lines.append(line if node.spelling is PLAIN else self._comments.around(line, node))
                 self._ready[node] = name
             return name
         if isinstance(node, Constant) and style.unshares_constants:
@@ -179,7 +179,7 @@ class Lines:
         if node is root or (isinstance(root, Function) and node is root.body and self._depth <= 1):
             return True
         if self._uses is None and root:
-            self._uses = Counter(chain.from_iterable(map(children_of, ir.walk(root))))
+            self._uses = ir.Graph(root).use_counts
         return self._uses is not None and self._uses[node] <= 1
 
     def _tail(self, node: Expr) -> str:
@@ -202,7 +202,7 @@ class Lines:
         parts = [ready.get(arg) or self._use(arg) for arg in call.args]
         if call.attrs is not NO_ATTRS or self._style.for_tvm:
             try:
-                attrs = self._style.call_attrs(call.attrs, op.name if isinstance(op, Op) else None)
+                attrs = self._style.call_attrs(call.attrs, call.op_name)
             except RelayValueError as error:
                 raise self._error(call, str(error)) from None
             if attrs:

@@ -36,7 +36,7 @@ class Names:
         #: The names that a new variable must not hide.
         self.taken: set[str] = set()
         #: The names of variables that are used out of scope, where only the name tells which is meant.
-        self.delicate: set[str] = set()
+        self.out_of_scope: set[str] = set()
         self.projections: set[str] = set()
         self._ever: set[str] = set()
         self._twice: set[str] = set()
@@ -128,8 +128,8 @@ class Names:
         """Note what was ambiguous in this print. True if it must be done again."""
         self._end_function()
         known = self._precautions
-        unique = self.delicate & self._twice
-        quoted = {name for name in self.delicate if not self._ever.isdisjoint(_stems(name))}
+        unique = self.out_of_scope & self._twice
+        quoted = {name for name in self.out_of_scope if not self._ever.isdisjoint(_stems(name))}
         again = not (unique <= known.unique and quoted <= known.quoted and self._ambiguous <= known.bracketed)
         known.unique |= unique
         known.quoted |= quoted

@@ -6,7 +6,7 @@ import json
 from collections.abc import Callable, Hashable
 
 from relaytext.ir import MetaRef, Opaque
-from relaytext.ir.graph import GraphError, NodeGraph
+from relaytext.ir.nodegraph import GraphError, NodeGraph
 from relaytext.syntax.json.encode import Encoder
 from relaytext.syntax.json.entries import entries_of
 from relaytext.syntax.json.text import in_tvm_layout

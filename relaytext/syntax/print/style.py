@@ -10,14 +10,17 @@ from typing import Any, cast
 
 from relaytext import ir
 from relaytext.ir import Attrs, Expr, MetaRef, Module, Opaque, Type
-from relaytext.ir.attrs import RECORD, Meta, Verbatim, short_devices
-from relaytext.ir.document import Declared, Document
+from relaytext.ir.attrs import RECORD, Meta, Verbatim, as_written, has_bare_keys, short_devices, spelling_of
 from relaytext.ir.dtypes import DTYPE, dtype_of
+from relaytext.ir.limits import deep_parts
+from relaytext.ir.node import name_of
 from relaytext.ir.ops import operators
-from relaytext.syntax.grammar.constructors import is_capitalised, is_signature
+from relaytext.ir.spelling import DeviceName, Frame
 from relaytext.syntax.grammar.lexer import terminal
 from relaytext.syntax.grammar.literals import (
     LITERAL_DTYPES,
+    is_capitalised,
+    is_signature,
     is_word,
     misspelt_dtype,
     number_text,
@@ -50,7 +53,7 @@ class Style:
     #: Whether the text must do without the forms that TVM prints but cannot read.
     for_tvm = False
 
-    def __init__(self, module: Module, source: Document | None, table: Numbering) -> None:
+    def __init__(self, module: Module, frame: Frame | None, table: Numbering) -> None:
         self.module, self.table = module, table
         self.constructors = module.constructors
         #: The text of each device that is declared at the top, by its name.
@@ -64,9 +67,10 @@ class Style:
         self._comments: dict[int, str] = {}
         self._span_names: dict[str, str] = {}
         self._keep: list[VirtualDevice] = []  # a style may make devices of its own
+        self._tables: dict[int, dict[MetaRef, Opaque]] = {}
         self._parameters: set[str] = set()
-        if source and self.as_read:
-            for name, device in source.devices.items():
+        if frame and self.as_read:
+            for name, device in frame.devices:
                 self.declare(name, device)
 
     # Names
@@ -94,7 +98,7 @@ class Style:
         """For a variable that is bound twice or used outside its scope."""
 
     def callee(self, node: ir.Op | ir.Constructor) -> str:
-        name = repr(node)
+        name = name_of(node)
         return name if self._is_number(name) else word(name)
 
     def _is_number(self, name: str) -> bool:
@@ -102,18 +106,18 @@ class Style:
 
     def needs_no_brackets(self, node: ir.Op | ir.Constructor) -> bool:
         """Whether the bare name is read as a call with no arguments."""
-        name, declared = repr(node), self.constructors.get(repr(node))
+        name, declared = name_of(node), self.constructors.get(name_of(node))
         bare = is_word(name) or self._is_number(name)
         return bare and (not declared.inputs if declared else is_capitalised(name))
 
     def uncalled(self, node: ir.Op | ir.Constructor, is_also_a_variable: bool) -> str:
-        name = repr(node)
+        name = name_of(node)
         inputs = getattr(self.constructors.get(name, node), "inputs", ())
-        shows_fields = self.as_read and inputs and not getattr(node, "bare", False)
+        shows_fields = self.as_read and inputs and not node.spelling.bare
         if shows_fields and is_word(name) and is_signature(name, inputs, self.constructors):
             return f"{name}({self.types(inputs)})"
-        like_a_slip = is_also_a_variable and name not in operators() and name not in self.constructors
-        return ticked(name) if like_a_slip or self.needs_no_brackets(node) else word(name)
+        lacks_sigil = is_also_a_variable and name not in operators() and name not in self.constructors
+        return ticked(name) if lacks_sigil or self.needs_no_brackets(node) else word(name)
 
     # Types
 
@@ -124,7 +128,7 @@ class Style:
         return self._texts.get(id(type_)) or self._remember(type_)
 
     def _remember(self, value: Type | Attrs) -> str:
-        for part in (*value.deep_parts(), value):
+        for part in (*deep_parts(value), value):
             if id(part) not in self._texts:
                 self._texts[id(part)] = (
                     self.spell_type(part) if isinstance(part, Type) else self.mapping(part)
@@ -177,17 +181,17 @@ class Style:
         return self._attrs[key]
 
     def _is_record(self, attrs: Attrs) -> bool:
-        record = attrs.written.get(RECORD)
+        record = as_written(attrs).get(RECORD)
         return len(attrs) == 1 and isinstance(record, (Opaque, MetaRef)) and record.type_key.endswith("Attrs")
 
     def spell_attrs(self, attrs: Attrs, op_name: str | None) -> str:
-        if attrs.record and attrs.record.entry:
-            return self.table.refer(attrs.record.type_key, attrs.record.entry)
-        return self.pairs(attrs.written)
+        if (record := spelling_of(attrs)) and record.entry:
+            return self.table.refer(record.type_key, record.entry)
+        return self.pairs(as_written(attrs))
 
     def function_attrs(self, attrs: Attrs) -> str:
         if (key := (id(attrs), "")) not in self._attrs:
-            self._attrs[key] = self.pairs(attrs.written)
+            self._attrs[key] = self.pairs(as_written(attrs))
         return self._attrs[key]
 
     def pairs(self, items: Mapping[Any, Any], bare_keys: bool = True) -> str:
@@ -221,8 +225,10 @@ class Style:
         if isinstance(value, ir.GlobalVar):
             name = value.name_hint
             return f"'{name}'" if name.isprintable() and "'" not in name else self.global_name(name)
-        if value is None or isinstance(value, (ir.Any, Verbatim)):
-            return "None" if value is None else value.fingerprint
+        if value is None or isinstance(value, ir.Any):
+            return "None" if value is None else "?"
+        if isinstance(value, Verbatim):
+            return value.text
         return self.entry(type_key(value), value)
 
     def entry(self, key: str, value: Any) -> str:
@@ -245,21 +251,23 @@ class Style:
         return self.entry("FloatImm", number) if has_no_literal else number_text(number)
 
     def mapping(self, attrs: Attrs) -> str:
-        return f"{{{self.pairs(attrs.written, attrs.bare_keys)}}}"
+        return f"{{{self.pairs(as_written(attrs), has_bare_keys(attrs))}}}"
 
     # Devices
 
     def placed(self, var: ir.Var) -> str:
         device = self.device(var.virtual_device)
         return (
-            f" <virtual_device={device}>" if var.angled and self.as_read else f" {{virtual_device={device}}}"
+            f" <virtual_device={device}>"
+            if var.spelling.angled and self.as_read
+            else f" {{virtual_device={device}}}"
         )
 
     def device(self, device: VirtualDevice) -> str:
         if id(device) not in self._texts:
             absent = device.absent_index
             text = self.spell_device(device) if absent is None else self.value(MetaRef(DEVICE, absent))
-            if absent is not None and isinstance(device.spelling, Declared) and self.as_read:
+            if absent is not None and isinstance(device.spelling, DeviceName) and self.as_read:
                 text = self.declare(*device.spelling)
             self._texts[id(device)] = text
             self._keep.append(device)
@@ -267,7 +275,7 @@ class Style:
 
     def spell_device(self, device: VirtualDevice) -> str:
         spelling = device.spelling
-        if isinstance(spelling, Declared):
+        if isinstance(spelling, DeviceName):
             return self.declare(*spelling)
         if isinstance(spelling, Meta):
             return self.table.refer(DEVICE, spelling.entry) if spelling.entry else self.device_entry(device)
@@ -303,8 +311,10 @@ class Style:
         data = node.data
         if isinstance(data, MetaRef):
             return self.value(data)
-        if node.entry and self.as_read:
-            return self.table.refer(CONSTANT, node.entry)
+        if node.spelling.entry and self.as_read:
+            return self.table.refer(CONSTANT, node.spelling.entry)
+        if node.spelling.digits and node.checked_type and self.as_read:
+            return node.spelling.digits
         if data.shape or not self.is_literal(data):
             own = ir.Constant(data) if self.unshares_constants else node
             return self.table.refer(CONSTANT, lambda encoder: encoder.expr(own), id(own))
@@ -321,10 +331,11 @@ class Style:
     def primfn(self, function: ir.PrimFunc) -> str:
         if not isinstance(function.node, str):
             return self.value(function.node)
-        table = function.source.kept_table if function.source else {}
+        table = self._tables.get(id(kept := function.spelling.kept)) or self._tables.setdefault(
+            id(kept), dict(kept)
+        )
         for ref in map(MetaRef.parse, terminal("META").findall(function.node)):
-            entries = table.get(ref.type_key, [])
-            self.table.reserve(ref, entries[ref.index] if ref.index < len(entries) else None)
+            self.table.reserve(ref, table.get(ref))
         return function.node
 
     def comment(self, node: Expr) -> str:

@@ -9,10 +9,10 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.errors import RelayValueError, clip
-from relaytext.ir.attrs import TYPE_KEY, Meta, Verbatim
-from relaytext.ir.document import Document
+from relaytext.ir.attrs import TYPE_KEY, Meta, Verbatim, as_written, spelling_of
 from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.ops import PLAIN_TYPES, operators
+from relaytext.ir.spelling import Frame
 from relaytext.syntax.grammar.literals import quote
 from relaytext.syntax.json.encode_values import type_key
 from relaytext.syntax.json.records import field_values, record_of
@@ -45,8 +45,8 @@ class TvmStyle(Style):
     shares_across_functions = False
     for_tvm = True
 
-    def __init__(self, module: ir.Module, source: Document | None, table: Numbering) -> None:
-        super().__init__(module, source, table)
+    def __init__(self, module: ir.Module, frame: Frame | None, table: Numbering) -> None:
+        super().__init__(module, frame, table)
         self._taken = {
             *(f"@{name}" for name in module.functions),
             *module.type_definitions,
@@ -145,7 +145,12 @@ class TvmStyle(Style):
     def spell_attrs(self, attrs: ir.Attrs, op_name: str | None) -> str:
         operator, record = operators().get(op_name or ""), record_of(attrs, op_name)
         declared = operator.declared if operator else None
-        if declared and not attrs.record and TYPE_KEY not in attrs and declared.fields.keys() >= attrs.keys():
+        if (
+            declared
+            and not spelling_of(attrs)
+            and TYPE_KEY not in attrs
+            and declared.fields.keys() >= attrs.keys()
+        ):
             record = declared
         if record is None and not attrs:
             return ""
@@ -174,7 +179,7 @@ class TvmStyle(Style):
             keys.sort(key=lambda key: "." in key)
         if "." in keys[0]:
             raise unreadable(f"a function whose first attribute has a dot in its name, {keys[0]}")
-        return self.pairs({key: _booleans_in_table(attrs.written[key]) for key in keys})
+        return self.pairs({key: _booleans_in_table(as_written(attrs)[key]) for key in keys})
 
     def pairs(self, items: Mapping[Any, Any], bare_keys: bool = True) -> str:
         return ", ".join([f"{key}={self.value(value)}" for key, value in items.items()])
@@ -183,7 +188,7 @@ class TvmStyle(Style):
         if isinstance(value, ir.MetaRef):
             raise RelayValueError(value.complaint)
         if isinstance(value, Verbatim):
-            raise unreadable(clip(value.fingerprint))
+            raise unreadable(clip(value.text))
         if isinstance(value, ir.GlobalVar):
             return self.global_name(value.name_hint)
         if isinstance(value, ir.Attrs) or not self._is_inline(value):

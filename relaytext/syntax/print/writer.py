@@ -6,16 +6,17 @@ from typing import Literal, NamedTuple
 
 from relaytext import ir
 from relaytext.errors import RelayTypeError, RelayValueError, near_miss
-from relaytext.ir import Expr, Function, MetaRef, Module, PrimFunc
-from relaytext.ir.collector import collector_paused
-from relaytext.ir.document import Document
+from relaytext.ir import Expr, Function, Module, PrimFunc
+from relaytext.ir.absent import kept_apart
+from relaytext.ir.spelling import Comments, Meta
 from relaytext.syntax.grammar.literals import word
+from relaytext.syntax.print.comments import CommentPrinter
 from relaytext.syntax.print.layout import Layout
 from relaytext.syntax.print.lines import indented
 from relaytext.syntax.print.naming import Names, Precautions
 from relaytext.syntax.print.numbering import Numbering, Reserved
-from relaytext.syntax.print.remarks import RemarkPrinter
 from relaytext.syntax.print.style import Style
+from relaytext.target import VirtualDevice
 
 StyleName = Literal["canonical", "tvm"] | None
 STYLES = ("canonical", "tvm")
@@ -49,19 +50,31 @@ def write(node: Module | Expr, style: StyleName, keep_comments: bool = False) ->
     """Like ``print``. The default style always keeps comments."""
     if not isinstance(node, (Module, Expr)):
         raise RelayTypeError(f"expected a module or an expression to print, not {type(node).__name__}")
-    kind = _style_class(style)
-    source = node.source if isinstance(node, Module) or (node.source and node.source.lone) else None
-    kept = source.kept_table if source and kind.as_read else {}
-    reserved: Reserved = {
-        MetaRef(key, i): entry for key in kept for i, entry in enumerate(kept[key]) if entry
-    }
+    file = _laid_out(node, _style_class(style), keep_comments)
+    return Printed("".join([file.code, *file.trailer()]), file.renamed())
+
+
+def without_metadata(node: Module | Expr) -> str:
+    """The text that ``str`` gives."""
+    return _laid_out(node, _Readable, keep_comments=True).code
+
+
+class _Readable(Style):
+    """There is no table to look a device up in."""
+
+    def spell_device(self, device: VirtualDevice) -> str:
+        return self.spelled_out(device) if isinstance(device.spelling, Meta) else super().spell_device(device)
+
+
+def _laid_out(node: Module | Expr, kind: type[Style], keep_comments: bool) -> _File:
+    if isinstance(node, Expr):
+        (node,) = kept_apart([node])
+    reserved: Reserved = dict(node.spelling.kept) if kind.as_read else {}
     precautions = Precautions()
     while True:
-        file = _File(node, source, kind, Numbering(reserved), precautions, keep_comments or kind.as_read)
-        with collector_paused():
-            code = file.code()
+        file = _File(node, kind, Numbering(reserved), precautions, keep_comments or kind.as_read)
         if file.reads_back():
-            return Printed("".join([code, *file.trailer()]), file.renamed())
+            return file
         reserved = file.style.table.reserved
 
 
@@ -86,25 +99,21 @@ class _File:
     def __init__(
         self,
         node: Module | Expr,
-        source: Document | None,
         kind: type[Style],
         table: Numbering,
         precautions: Precautions,
-        keep_comments: bool,
+        comments: bool,
     ) -> None:
-        self._node, self._source = node, source
-        self._module = node if isinstance(node, Module) else Module()
-        self._commented = (source or node.source) if keep_comments else None
-        self.style = kind(self._module, source, table)
+        self._node, self._frame, self._precautions = node, node.spelling.frame, precautions
+        self._module = node if isinstance(node, Module) else Module.make()
+        self.style = kind(self._module, self._frame, table)
         self.style.shares_across_functions &= not precautions.functions_apart
         self.names = Names(self.style, precautions)
-        self._precautions = precautions
-        self._remarks = (
-            RemarkPrinter(self._commented) if self._commented and self._commented.remarks else None
-        )
-        self._layout = Layout(self.style, self.names, self._remarks, precautions)
+        self._comments = CommentPrinter(is_on=comments)
+        self._layout = Layout(self.style, self.names, self._comments, precautions)
+        self.code = self._code(self._frame.comments if self._frame and comments else Comments())
 
-    def code(self) -> str:
+    def _code(self, outer: Comments) -> str:
         module, style = self._module, self.style
         lone = self._lone_expression()
         attrs = [f"#[attrs({style.function_attrs(module.attrs)})]"] if module.attrs else []
@@ -118,11 +127,8 @@ class _File:
             body = "\n".join(f"{item}\n" for item in items)
         devices = [f"#[device {word(name)} = {text}]" for name, text in style.declarations.items()]
         head = [*filter(None, [self._header(is_empty=not body and not attrs)]), *devices, *attrs]
-        if self._commented is self._source and self._commented:
-            before, after = self._commented.outer_remarks
-            head[:0] = before
-            body += "".join(f"{comment}\n" if lone is None else f"\n{comment}" for comment in after)
-        return "\n".join([*head, body])
+        body += "".join(f"{comment}\n" if lone is None else f"\n{comment}" for comment in outer.after)
+        return "\n".join([*outer.before, *head, body])
 
     def reads_back(self) -> bool:
         """False if this try was ambiguous. The precautions then say what the next must avoid."""
@@ -134,8 +140,8 @@ class _File:
         return not (self.names.take_precautions() or layout.needs_eager_blocks or self.style.table.clashed)
 
     def _header(self, is_empty: bool) -> str:
-        if self._source and self.style.as_read:
-            return self._source.header or _HEADER * is_empty
+        if self._frame and self.style.as_read:
+            return self._frame.header or _HEADER * is_empty
         wanted = isinstance(self._node, Module) or not self.style.as_read or self.style.table.has_entries
         return _HEADER * wanted
 
@@ -144,13 +150,13 @@ class _File:
         module = self._node
         if isinstance(module, Expr):
             return module
-        if not (self._source and self._source.lone and self.style.as_read):
+        if not (self._frame and self._frame.lone and self.style.as_read):
             return None
         main = module.functions.get("main")
         has_more = len(module.functions) > 1 or module.type_definitions or module.attrs
         if has_more or not isinstance(main, Function):
             return None
-        if main.source is not None or isinstance(main.body, Function):
+        if not main.implicit or isinstance(main.body, Function):
             return main
         extras = (
             main.ret_type or main.type_params or main.attrs or not main.virtual_device.is_fully_unconstrained
@@ -160,34 +166,33 @@ class _File:
     def _definition(self, name: str, function: Function | PrimFunc) -> str:
         name = self.style.global_name(name)
         if isinstance(function, PrimFunc):
-            return self._remarked(f"{name} = {self.style.primfn(function)}", function)
-        return self._remarked(self._layout.definition(name, function), function)
+            return self._comments.around(f"{name} = {self.style.primfn(function)}", function)
+        return self._comments.around(self._layout.definition(name, function), function)
 
     def _data_type(self, data: ir.TypeData) -> str:
         style, lines = self.style, []
         head = f"type {style.word(data.header.name_hint)}{style.type_params(data.type_vars)}"
         for constructor in data.constructors:
             fields = f"({style.types(constructor.inputs)})" if constructor.inputs else ""
-            lines.append(self._remarked(f"{style.constructor_name(constructor)}{fields},", constructor))
+            lines.append(
+                self._comments.around(f"{style.constructor_name(constructor)}{fields},", constructor)
+            )
         text = f"{head} {{\n{indented(chr(10).join(lines))}\n}}"
-        return self._remarks.around_token(text, data.at) if self._remarks else text
-
-    def _remarked(self, line: str, node: Expr) -> str:
-        return self._remarks.around(line, node) if self._remarks else line
+        return self._comments.around(text, data)
 
     def trailer(self) -> list[str]:
         table, style = self.style.table, self.style
-        source = self._source if style.as_read else None
+        frame = self._frame if style.as_read else None
         if table.has_entries:
-            mark = "METADATA:" if source and source.header.startswith("v") else "#[metadata]"
+            mark = "METADATA:" if frame and frame.header.startswith("v") else "#[metadata]"
             return [
                 f"\n{mark}\n",
                 *table.to_json(as_read=style.as_read, for_tvm=style.for_tvm),
                 "\n" * (not style.as_read),
             ]
-        if source and source.trailer == "omitted":
+        if frame and frame.trailer == "omitted":
             return ["\n", _OMITTED]
-        return ["\n"] if style.as_read and (table.reserved or (source and source.trailer)) else []
+        return ["\n"] if style.as_read and (table.reserved or (frame and frame.trailer)) else []
 
     def renamed(self) -> list[tuple[Expr | None, str, str]]:
         variables = [(var, repr(var), f"%{name}") for var, name in self.names.changed]

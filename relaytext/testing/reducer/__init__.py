@@ -11,7 +11,6 @@ from relaytext.analysis import check, check_devices
 from relaytext.analysis.problems import require_module
 from relaytext.errors import RelayValueError
 from relaytext.ir import Module
-from relaytext.ir.collector import collector_paused
 from relaytext.ir.limits import MAX_BLOCKS
 from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer.cutting import can_be_cut
@@ -78,7 +77,6 @@ def _is_zeros(node: ir.Expr) -> bool:
     return isinstance(node, ir.Call) and not node.args and repr(node.op) == "zeros"
 
 
-@collector_paused()
 def _mistakes(mod: Module) -> list[int]:
     errors = [sum(problem.severity == "error" for problem in find(mod)) for find in (check, check_devices)]
     return [*errors, _is_too_deep(mod)]
@@ -109,16 +107,14 @@ class _Search:
 
     def _bisect(self, move: Move) -> Generator[Module, None, bool]:
         """Make a move at all its sites, or else at each half of them, and so on. True to begin again."""
-        with collector_paused():
-            survey = self._survey = self._survey or Survey(self.best)
-            sites, first_size = move(survey), self._size
+        survey = self._survey = self._survey or Survey(self.best)
+        sites, first_size = move(survey), self._size
         taken: list[Any] = []
         waiting = [sites.places] if sites.places else []
         while waiting:
             chunk = waiting.pop()
-            with collector_paused():
-                candidate = sites.apply([*taken, *chunk])
-                size = size_of(candidate)
+            candidate = sites.apply([*taken, *chunk])
+            size = size_of(candidate)
             if size >= self._size:
                 continue
             if self._is_worth_a_try(candidate) and self._still_fails(candidate):

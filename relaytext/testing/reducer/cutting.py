@@ -8,7 +8,7 @@ from relaytext import ir
 from relaytext.ir import Expr, Function, Let
 from relaytext.ir.order import post_order
 from relaytext.testing.reducer.known_types import suits_a_parameter, tuple_type
-from relaytext.testing.reducer.survey import Redirects, Survey, operands
+from relaytext.testing.reducer.survey import Redirects, Survey
 
 
 def is_computed(node: Expr) -> bool:
@@ -109,7 +109,7 @@ def _orphans(
             live.add(node)
             orphans.append(node)
         if node in live:
-            for operand in (redirects[node],) if node in redirects else operands(node):
+            for operand in (redirects[node],) if node in redirects else node.operands():
                 # A variable comes before its value in the order, too late to pass this on.
                 live.add(redirects.get(operand, operand) if isinstance(operand, ir.Var) else operand)
     return orphans[::-1]

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 
 from relaytext import ir
 from relaytext.ir import Call, Expr, Function, Module
+from relaytext.ir.attrs import as_written
 from relaytext.ir.expr import dependencies
 from relaytext.ir.order import post_order
 from relaytext.testing.reducer.cutting import can_be_cut, cut, flatten, results_of, returning, spine
 from relaytext.testing.reducer.known_types import alike
-from relaytext.testing.reducer.survey import Redirects, Survey, operands
+from relaytext.testing.reducer.survey import Redirects, Survey
 
 
 class Sites(NamedTuple):
@@ -184,7 +185,7 @@ def drop_attributes(survey: Survey) -> Sites:
     def apply(chosen: Sequence[tuple[Module | Function, Any]]) -> Module:
         changed = {
             owner: owner.replace(
-                attrs=ir.Attrs({k: v for k, v in owner.attrs.written.items() if k not in keys})
+                attrs=ir.Attrs({k: v for k, v in as_written(owner.attrs).items() if k not in keys})
             )
             for owner, keys in _grouped(chosen).items()
         }
@@ -211,7 +212,7 @@ def _of_same_type(survey: Survey, node: Expr) -> list[Redirects]:
 
 
 def _clause_alone(survey: Survey, match: ir.Match, clause: ir.Clause) -> Redirects | None:
-    used = [var for var in clause.variables if survey.users[var]]
+    used = [var for var in clause.binders() if survey.users[var]]
     stand_ins: Redirects = {var: stand_in for var in used if (stand_in := survey.stand_in(var))}
     return {match: clause.rhs, **stand_ins} if len(stand_ins) == len(used) else None
 
@@ -224,7 +225,7 @@ def _of_unknown_type(survey: Survey, node: Expr) -> list[Redirects]:
         return [{node: whole}]
     if any(isinstance(user, ir.TupleGetItem) for user in survey.users[node]):
         return []  # it goes with the last of its projections
-    parts = whole.args if isinstance(whole, Call) else operands(whole)
+    parts = whole.args if isinstance(whole, Call) else whole.operands()
     return [{node: part} for part in [*parts[:1], *filter(can_be_cut, parts[1:])]]
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import count
 
@@ -11,7 +11,7 @@ from relaytext import ir
 from relaytext.analysis import placement
 from relaytext.analysis.devices.annotations import unannotated
 from relaytext.ir import Expr, Function, Module, Var
-from relaytext.ir.expr import binders, dependencies
+from relaytext.ir.expr import dependencies
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
@@ -21,13 +21,6 @@ from relaytext.testing.reducer.known_types import known_types, suits_a_parameter
 Redirects = dict[Expr, Expr]
 
 
-def operands(node: Expr) -> Sequence[Expr]:
-    """The children of a node, without the variables that it binds."""
-    if isinstance(node, ir.Match):
-        return (node.data, *[clause.rhs for clause in node.clauses])
-    return node.children()[len(binders(node)) :]
-
-
 def globals_in(root: Expr) -> set[str]:
     return {node.name_hint for node in post_order([root], dependencies) if isinstance(node, ir.GlobalVar)}
 
@@ -35,12 +28,8 @@ def globals_in(root: Expr) -> set[str]:
 class Survey:
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.order = list(ir.walk(module))
-        #: The nodes that use each node, once for each use, children first.
-        self.users: defaultdict[Expr, list[Expr]] = defaultdict(list)
-        for node in self.order:
-            for operand in operands(node):
-                self.users[operand].append(node)
+        graph = ir.Graph(module)
+        self.order, self.users = graph.order, graph.users
         self._stand_ins: dict[Expr, Expr | None] = {}
         taken = {node.name_hint for node in self.order if isinstance(node, Var)}
         self._new_names = (name for number in count() if (name := f"input{number}") not in taken)
@@ -125,20 +114,12 @@ class Survey:
     def edited(self, redirects: Redirects, names: Iterable[str] | None = None) -> Module:
         """The module, or the named functions of it, with nodes replaced. Entries gain what stands in."""
         functions = self.module.functions if names is None else {name: self.module[name] for name in names}
-
-        def below(node: Expr) -> Sequence[Expr]:
-            return (redirects[node],) if node in redirects else node.children()
-
-        done: dict[Expr, Expr] = {}
-        for node in post_order(functions.values(), below):
-            old = below(node)
-            new = tuple([done.get(child, child) for child in old])
-            done[node] = new[0] if node in redirects else node if new == old else node.with_children(new)
+        done = ir.replacements(functions.values(), redirects=redirects)
         fresh = {var for var in self._stand_ins.values() if isinstance(var, Var)}
         for entry in self.entries:
-            if isinstance(function := done[entry], Function) and function is not entry:
+            if isinstance(function := done.get(entry), Function) and function is not entry:
                 done[entry] = self._with_params(function, fresh)
-        return self.module.replace(functions={name: done[f] for name, f in functions.items()})
+        return self.module.replace(functions={name: done.get(f, f) for name, f in functions.items()})
 
     def _with_params(self, function: Function, fresh: set[Var]) -> Function:
         used = dict.fromkeys(node for node in ir.walk(function.body) if isinstance(node, Var))

@@ -9,13 +9,12 @@ import math
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from hypothesis import strategies as st
 
 from relaytext import ir
 from relaytext.ir import Expr, FuncType, TensorType, TupleType, Type
-from relaytext.ir.patterns import binder
 from relaytext.ir.tensor import FORMATS
 from relaytext.target import VirtualDevice
 from relaytext.testing.strategies.choices import Choices
@@ -188,7 +187,7 @@ class Typed(Choices):
             body = self._pinned(wanted.ret_type, device)
         ret_type = wanted.ret_type if self.one_in(2) else None
         return ir.Function(
-            [binder(p.expr) for p in params], body, ret_type, virtual_device=self._stated(device)
+            [cast(ir.Var, p.expr) for p in params], body, ret_type, virtual_device=self._stated(device)
         )
 
     def _let(self, wanted: Type, device: VirtualDevice) -> Expr:
@@ -196,7 +195,7 @@ class Typed(Choices):
         var = self._var(type_, self.pick(self._devices) if isinstance(type_, TensorType) else device, False)
         value = self._pinned(type_, var.device)
         with self._block(var):
-            return ir.Let(binder(var.expr), value, self.expr(wanted, device))
+            return ir.Let(cast(ir.Var, var.expr), value, self.expr(wanted, device))
 
     def _if(self, wanted: Type, device: VirtualDevice) -> Expr:
         parts = [self.expr(BOOL, device)]
@@ -236,7 +235,7 @@ class Typed(Choices):
         signature = self._signature(wanted)
         var, value = self._var(signature, device, is_param=False), self._function(signature, device)
         with self._block(var):
-            return ir.Let(binder(var.expr), value, self._called(var))
+            return ir.Let(cast(ir.Var, var.expr), value, self._called(var))
 
     def _global(self, wanted: Type, device: VirtualDevice) -> Expr:
         if not self._with_globals:
@@ -272,4 +271,4 @@ class Typed(Choices):
         body = ir.If(_call("less_equal", count, ir.const(0)), state.expr, again)
         with self._block():
             start = ir.Call(loop, [ir.const(2), self.expr(wanted, device)])
-        return ir.Let(loop, ir.Function([count, binder(state.expr)], body, wanted), start)
+        return ir.Let(loop, ir.Function([count, cast(ir.Var, state.expr)], body, wanted), start)

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from relaytext import ir
 from relaytext.ir import Expr
 from relaytext.ir.ops import operators
+from relaytext.ir.spelling import Spelling
 from relaytext.target import VirtualDevice
 from relaytext.testing.strategies.values import Values, opaque
 
@@ -106,7 +107,7 @@ class Untyped(Values):
     def _var(self) -> ir.Var:
         name, annotation, device = self.text(), self.maybe(self.type), self.place()
         angled = not device.is_fully_unconstrained and self.one_in(3)
-        return ir.Var(name, annotation, device, angled=angled, **self._notes())
+        return ir.Var(name, annotation, device, spelling=Spelling(angled=angled), **self._notes())
 
     def _use(self) -> Expr:
         return self.pick(self._scope[::-1]) if self._scope else self._constant()
@@ -190,7 +191,7 @@ class Untyped(Values):
 
     def _clause(self) -> ir.Clause:
         pattern = self._pattern(2)
-        with self._seeing(pattern.variables):
+        with self._seeing(pattern.binders()):
             return ir.Clause(pattern, self.expr())
 
     def _pattern(self, depth: int) -> ir.Pattern:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from relaytext import ir
 from relaytext.ir.attrs import Verbatim
 from relaytext.ir.dtypes import COMMON, int_range, layout
-from relaytext.ir.graph import NodeGraph
+from relaytext.ir.nodegraph import NodeGraph
 from relaytext.ir.ops import Field
 from relaytext.target import Target, VirtualDevice
 from relaytext.testing.strategies.choices import Choices

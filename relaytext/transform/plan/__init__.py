@@ -14,7 +14,6 @@ from relaytext.analysis.problems import named
 from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Expr, Function, GlobalVar, Module, Opaque, PrimFunc, Var, structural_equal
 from relaytext.ir.attrs import RECORD
-from relaytext.ir.collector import collector_paused
 from relaytext.ir.order import post_order
 from relaytext.target import CompilationConfig
 from relaytext.transform.plan.defaults import apply_defaults, avoid_copies
@@ -30,7 +29,6 @@ class DeviceConflictError(RelayValueError):
     annotations: tuple[Expr, Expr]
 
 
-@collector_paused()
 def plan_devices(mod: Module, config: CompilationConfig) -> Module:
     """Give every parameter and result a device, and put a ``device_copy`` wherever one is needed.
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from relaytext.analysis.devices.annotations import ATOMS
 from relaytext.analysis.devices.constraints import Constraints
-from relaytext.ir import Call, Expr, Function, Let, Module, TupleGetItem, device_copy
+from relaytext.ir import Call, Expr, Function, Let, Module, TupleGetItem, device_copy, rebuild
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
@@ -22,9 +22,9 @@ def settle_hints(mod: Module, read: Constraints) -> Module:
         if value not in hints or not isinstance(value, Call):
             return value
         if not isinstance(value.args[0], ATOMS):
-            return value.replace(attrs=value.attrs | {"constrain_result": True})
+            return _flagged(value, constrain_result=True)
         # Nothing is computed here, so a variable that has to live elsewhere can be fetched.
-        fetched = value.replace(attrs=value.attrs | {"constrain_result": True, "constrain_body": False})
+        fetched = _flagged(value, constrain_result=True, constrain_body=False)
         return value.replace(args=(fetched,))
 
     def settle(old: Expr, new: Expr) -> Expr:
@@ -40,6 +40,10 @@ def settle_hints(mod: Module, read: Constraints) -> Module:
         return new
 
     return _rewritten(mod, read, settle) if hints else mod
+
+
+def _flagged(hint: Call, **flags: bool) -> Call:
+    return hint.replace(attrs=hint.attrs | flags, checked_type=hint.checked_type)
 
 
 def copy_shared_arguments(mod: Module, read: Constraints) -> tuple[Module, set[Expr]]:
@@ -97,13 +101,5 @@ def _guess(read: Constraints) -> tuple[Mapping[Expr, VirtualDevice], set[Expr]]:
 
 
 def _rewritten(mod: Module, read: Constraints, rule: Callable[[Expr, Expr], Expr]) -> Module:
-    """Like ``rewrite``, but the rule also sees the node as it was, and sealed functions stay."""
-    done: dict[Expr, Expr] = {}
-    for old in read.order:
-        if read.operands[old] and old not in read.sealed:
-            before = old.children()
-            changed = not done.keys().isdisjoint(before)
-            new = rule(old, old.with_children([done.get(c, c) for c in before]) if changed else old)
-            if new is not old:
-                done[old] = new
-    return mod.replace(functions={name: done.get(f, f) for name, f in mod.functions.items()}) if done else mod
+    """Sealed functions stay as they are."""
+    return rebuild(mod, rule, given={function: function for function in read.sealed}, order=read.order)

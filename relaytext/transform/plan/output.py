@@ -3,36 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
 
 from relaytext.analysis.devices.annotations import Marker
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import Domain, place_of
-from relaytext.ir import Call, Constant, Expr, Function, Let, Var, rewrite
+from relaytext.ir import Call, Constant, Expr, Function, Let, Var, rebuild, replacements
 from relaytext.ir.attrs import Meta
 from relaytext.target import VirtualDevice
 
 
 def planned_functions(plan: Constraints, given: Constraints) -> dict[str, Function]:
     """The functions of ``plan``, in which every place has its device, spelled as in ``given``."""
-    writer = _Writer(plan, given)
-    for node in plan.order:
-        if plan.operands[node] or type(node) is Var:
-            writer.write(node)
-    written = {name: writer.done.get(function, function) for name, function in plan.functions.items()}
-    return {name: function for name, function in written.items() if isinstance(function, Function)}
+    order = [node for node in plan.order if plan.operands[node] or type(node) is Var]
+    done: dict[Expr, Any] = replacements(plan.roots, _Writer(plan, given).write, order=order)
+    return {name: done.get(function, function) for name, function in plan.functions.items()}
 
 
 class _Writer:
     def __init__(self, plan: Constraints, given: Constraints) -> None:
         self.plan, self.canonical = plan, plan.canonical
         self.mark = Marker()
-        self.done: dict[Expr, Expr] = {}
+        self.variables: dict[Expr, Expr] = {}
         #: Where the value of an annotation really is, now that the annotation is gone.
         self.homes: dict[Expr, VirtualDevice] = {}
         self.spelled = {device: device for device in _written_devices(given) if device.spelling is not None}
         #: Whether the text has its devices in the metadata, or has metadata and no devices yet.
         self.in_metadata = any(isinstance(device.spelling, Meta) for device in self.spelled) or (
-            not self.spelled and any(type(node) is Constant and node.entry for node in given.order)
+            not self.spelled and any(type(node) is Constant and node.spelling.entry for node in given.order)
         )
         functions = [node for node in plan.order if isinstance(node, Function)]
         self.params = {param for f in functions if f not in plan.sealed for param in f.params}
@@ -49,61 +48,55 @@ class _Writer:
             found = self.spelled[device] = device.spelled(spelling)
         return found
 
-    def write(self, node: Expr) -> None:
-        here = self.device(self.plan.domains[node])
-        new: Expr
-        if type(node) is Var:
-            is_placed = node in self.params or not node.virtual_device.is_fully_unconstrained
-            changes = is_placed and node.virtual_device != here and node not in self.sealed_params
-            new = node.replace(virtual_device=here) if changes else node
-        elif type(node) is Call and node in self.plan.parameters:
-            new = self.call(node, here)
-        elif type(node) is Let:
-            there = self.device(self.plan.domains[node.var])
-            value = self.mark.pinned(self.on(node.value, there), there)
-            new = _with(node, self.done.get(node.var, node.var), value, self.on(node.body, here))
-        elif type(node) is Function:
-            new = self.function(node, here)
-        else:
-            done, homes = self.done, self.homes
-            new = _with(node, *[self.on(c, here) if c in homes else done.get(c, c) for c in node.children()])
-        if new is not node:
-            self.done[node] = new
+    def write(self, old: Expr, new: Expr) -> Expr:
+        plan, here = self.plan, self.device(self.plan.domains[old])
+        if type(old) is Var:
+            is_placed = old in self.params or not old.virtual_device.is_fully_unconstrained
+            if is_placed and old.virtual_device != here and old not in self.sealed_params:
+                new = self.variables[old] = old.replace(virtual_device=here)
+            return new
+        if type(old) is Call and type(new) is Call and old in plan.parameters:
+            return self.call(old, new, here)
+        if old in plan.sealed:
+            seen = {var: self.variables[var] for var in plan.operands[old] if var in self.variables}
+            return rebuild(old, given=seen) if seen else old
+        if type(old) is Let and type(new) is Let:
+            there = self.device(plan.domains[old.var])
+            value = self.mark.pinned(self.on(old.value, new.value, there), there)
+            return _with(new, new.var, value, self.on(old.body, new.body, here))
+        if not self.homes.keys().isdisjoint(before := old.children()):
+            new = _with(new, *map(self.on, before, new.children(), repeat(here)))
+        return (
+            new.replace(virtual_device=here) if type(new) is Function and new.virtual_device != here else new
+        )
 
-    def call(self, call: Call, here: VirtualDevice) -> Expr:
-        wanted = list(map(self.device, self.plan.parameters[call]))
-        args = [self.on(arg, there) for arg, there in zip(call.args, wanted, strict=True)]
-        move = self.plan.moves.get(call)
+    def call(self, old: Call, new: Call, here: VirtualDevice) -> Expr:
+        wanted = list(map(self.device, self.plan.parameters[old]))
+        args = list(map(self.on, old.args, new.args, wanted))
+        move = self.plan.moves.get(old)
         if move is None:
             args = [
                 arg if there is here else self.mark.pinned(arg, there)
                 for arg, there in zip(args, wanted, strict=True)
             ]
-            return _with(call, self.done.get(call.op, call.op), *args)
+            return _with(new, new.op, *args)
         # A copy keeps the source that it names, even where more is known of it.
         source = wanted[0] if move.source.is_fully_unconstrained else self.spell(self.canonical(move.source))
         if not move.is_copy or source is here or source == self.canonical(move.destination):
-            self.homes[call] = wanted[0]
+            self.homes[old] = wanted[0]
             return args[0]
         copy = self.mark.copied(args[0], source, here)
-        return call.replace(args=copy.args, attrs=copy.attrs)
+        return old.replace(args=copy.args, attrs=copy.attrs, checked_type=old.checked_type)
 
-    def function(self, function: Function, here: VirtualDevice) -> Expr:
-        if function in self.plan.sealed:
-            seen = {var: self.done[var] for var in self.plan.operands[function] if var in self.done}
-            return rewrite(function, lambda node: seen.get(node, node)) if seen else function
-        params = [self.done.get(param, param) for param in function.params]
-        new = _with(function, *params, self.on(function.body, here))
-        return new if function.virtual_device == here else new.replace(virtual_device=here)
-
-    def on(self, old: Expr, wanted: VirtualDevice) -> Expr:
+    def on(self, old: Expr, new: Expr, wanted: VirtualDevice) -> Expr:
         """The new form of an expression, copied if it is not on the device where this use wants it."""
-        new, home = self.done.get(old, old), self.homes.get(old, wanted)
+        home = self.homes.get(old, wanted)
         return new if home is wanted else self.mark.copied(new, home, wanted)
 
 
 def _with(node: Expr, *children: Expr) -> Expr:
-    return node if children == node.children() else node.with_children(children)
+    """Only annotations and copies come and go, so the type stays."""
+    return node if children == node.children() else node.remade(children, node.checked_type)
 
 
 def _written_devices(given: Constraints) -> Iterator[VirtualDevice]:
