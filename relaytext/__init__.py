@@ -27,7 +27,10 @@ _NAMES = {
     ),
     "syntax.parse.reader": "parse parse_expr",
     "syntax.print.writer": "print",
-    "syntax.files": "load save",
+    "loading": "load",
+    "syntax.files": "save",
+    "syntax.params": "load_params save_params",
+    "transform.params": "split_params",
     "syntax.json.exchange": "from_tvm load_json save_json to_tvm",
     "syntax.logs": "read_log",
     "analysis": "check check_devices functions_by_target placement vm_param_devices",
@@ -41,20 +44,23 @@ if typing.TYPE_CHECKING:
     from relaytext.errors import ParseError as ParseError
     from relaytext.errors import RelayTextError as RelayTextError
     from relaytext.ir import *  # noqa: F403
+    from relaytext.loading import load as load
     from relaytext.report.diff import assert_structural_equal as assert_structural_equal
     from relaytext.report.diff import diff as diff
-    from relaytext.syntax.files import load as load
     from relaytext.syntax.files import save as save
     from relaytext.syntax.json.exchange import from_tvm as from_tvm
     from relaytext.syntax.json.exchange import load_json as load_json
     from relaytext.syntax.json.exchange import save_json as save_json
     from relaytext.syntax.json.exchange import to_tvm as to_tvm
     from relaytext.syntax.logs import read_log as read_log
+    from relaytext.syntax.params import load_params as load_params
+    from relaytext.syntax.params import save_params as save_params
     from relaytext.syntax.parse.reader import parse as parse
     from relaytext.syntax.parse.reader import parse_expr as parse_expr
     from relaytext.syntax.print.writer import print as print
     from relaytext.target import *  # noqa: F403
     from relaytext.transform import *  # noqa: F403
+    from relaytext.transform.params import split_params as split_params
 else:
     __all__ = sorted(_HOMES.keys() - {"print"})  # `from relaytext import *` must not hide the builtin
 

@@ -14,6 +14,7 @@ BELOW = {
     "syntax": {"errors", "target", "ir"},
     "analysis": {"errors", "target", "ir"},
     "transform": {"errors", "target", "ir", "analysis"},
+    "loading": {"errors", "ir", "syntax", "transform"},
     "report": {"errors", "target", "ir", "syntax", "analysis"},
     "testing": {"errors", "target", "ir", "syntax", "analysis", "transform", "report"},
 }

@@ -23,6 +23,7 @@ COMMANDS = {
     "graph": "draw a program",
     "log": "list, show and compare the dumps in a pass log",
     "convert": "convert between Relay text and TVM's JSON",
+    "params": "bind weights, split them off, or make up absent ones",
     "reduce": "cut a program down to the least that still makes a command fail",
     "target": "print a target in full",
 }

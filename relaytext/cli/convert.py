@@ -26,7 +26,7 @@ def run(args: argparse.Namespace) -> int:
         printed = write(module, args.style)
         print(printed.text, end="")
     else:
-        printed = write_program(module, args.output, args.style)
+        printed = write_program(module, args.output, args.style, [name_of(args.input)])
     if printed:
         report_renames(printed, name_of(args.input))
     return FINE

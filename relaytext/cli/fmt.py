@@ -8,7 +8,7 @@ import sys
 from relaytext.cli import FINE, FOUND, complain
 from relaytext.cli.inputs import name_of, read_input, read_text
 from relaytext.errors import RelayTextError, RelayValueError, printable
-from relaytext.syntax.files import LossError, check_nothing_is_lost, is_json, read_module, replace_text
+from relaytext.syntax.files import LossError, check_nothing_is_lost, holds_json, read_module, replace_text
 from relaytext.syntax.parse.reader import plain_text
 from relaytext.syntax.print.writer import STYLES, Printed, write
 
@@ -44,11 +44,10 @@ def _show(path: str, args: argparse.Namespace) -> int:
 
 def _tidy(path: str, args: argparse.Namespace) -> int:
     name = name_of(path)
-    if is_json(name) or (args.write and path == "-"):
+    if (args.write and path == "-") or holds_json(text := read_text(path), name):
         raise RelayValueError(
             f"{name}: only a file of Relay text can be {'rewritten' if args.write else 'checked'}"
         )
-    text = read_text(path)
     module = read_module(text, name)
     printed = write(module, args.style, keep_comments=True)
     # Line ends, a byte order mark and the last newline are the editor's business.

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from relaytext.errors import RelayValueError
 from relaytext.ir import Module
+from relaytext.loading import module_from
 from relaytext.syntax.disk import STDIN
-from relaytext.syntax.files import as_text, read_module
+from relaytext.syntax.files import as_text
 
 
 def name_of(path: str) -> str:
@@ -28,4 +29,4 @@ def read_text(path: str) -> str:
 
 
 def read_input(path: str) -> Module:
-    return read_module(read_text(path), name_of(path))
+    return module_from(read_bytes(path), name_of(path))

@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from relaytext.cli import FINE, FOUND
 from relaytext.cli.inputs import name_of, read_bytes
 from relaytext.errors import RelayValueError, printable
-from relaytext.ir import Call, Module, Op, walk
+from relaytext.ir import Call, Function, Module, Op, walk
+from relaytext.report.groups import mark_of, sort_of
 from relaytext.report.passes import history
 from relaytext.report.spelling import counted
-from relaytext.syntax.files import as_text
+from relaytext.syntax.files import as_text, is_archive
 from relaytext.syntax.logs import Dump, read_log
 from relaytext.syntax.print.writer import write
 
@@ -38,6 +39,8 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _numbered(data: bytes, name: str) -> Numbered:
+    if is_archive(data):  # a tar file would pass for a log of its members, with stray bytes between them
+        raise RelayValueError(f"{name}: this is an archive or a compressed file; unpack the log first")
     text = data.decode("utf-8", "surrogateescape")  # any program may have written between the dumps
     number, lines = 0, text.count("\n") + 1
     for number, dump in enumerate(read_log(text, name=name), 1):
@@ -61,6 +64,10 @@ def _row(number: int, line: int, summary: str, label: str) -> str:
 
 def _operators(module: Module) -> Counter[str]:
     return Counter(node.op.name for node in walk(module) if type(node) is Call and type(node.op) is Op)
+
+
+def _groups(module: Module) -> Counter[str]:
+    return Counter(sort_of(node) for node in walk(module) if type(node) is Function and mark_of(node))
 
 
 def _list(dumps: Numbered) -> int:
@@ -113,6 +120,9 @@ def _list_changes(dumps: Numbered) -> int:
         row = _row(number, line, f"{old.total():,} -> {counted(new.total(), 'call')}", step.cause)
         counts = [f"+{n} {op}" for op, n in sorted((new - old).items())]
         counts += [f"-{n} {op}" for op, n in sorted((old - new).items())]
+        old, new = _groups(step.before), _groups(step.after)
+        counts += [f"made {counted(n, f'{sort} group')}" for sort, n in sorted((new - old).items())]
+        counts += [f"took away {counted(n, f'{sort} group')}" for sort, n in sorted((old - new).items())]
         entries.append((number, f"{row}\n      {printable(', '.join(counts)) or 'the same operators'}"))
     for _, entry in sorted(entries):
         print(entry)

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from relaytext import ir
 from relaytext.cli import FINE, INTERRUPTED
-from relaytext.cli.inputs import name_of, read_text
+from relaytext.cli.inputs import name_of, read_bytes
 from relaytext.errors import RelayValueError, printable
+from relaytext.loading import module_from
 from relaytext.report.spelling import counted
 from relaytext.syntax.disk import check_writable, descriptor_of, write_file
-from relaytext.syntax.files import is_json, read_module
+from relaytext.syntax.files import as_text, holds_json, is_archive, is_json
 from relaytext.syntax.json.exchange import save_json
 from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer import reductions
@@ -49,10 +50,11 @@ def run(args: argparse.Namespace) -> int:
     if args.output == "-" or descriptor_of(args.output) is not None:
         raise RelayValueError("OUT must be a file, since it is written again for each better result")
     check_writable(args.output, [name_of(args.file)])
-    text = read_text(args.file)
-    module = read_module(text, name_of(args.file))
+    data, name = read_bytes(args.file), name_of(args.file)
+    module = module_from(data, name)
+    text = save_json(module) if is_archive(data) else as_text(data, name)
     with tempfile.TemporaryDirectory(prefix="relaytext-") as folder:
-        path = Path(folder, "candidate.json" if is_json(args.file) else "candidate.relay")
+        path = Path(folder, "candidate.json" if holds_json(text, name) else "candidate.relay")
         return _Reduction(args, with_path(command, str(path)), path).run(text, module)
 
 

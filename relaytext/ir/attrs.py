@@ -288,11 +288,12 @@ def essential(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
     >>> essential(Attrs({"alpha": 1}), operators()["nn.leaky_relu"].fields)
     {'alpha': 1.0}
     """
-    found = {}
+    implied = () if RECORD in attrs else fields.items()
+    found = {key: field.default for key, field in implied if field.required and field.default}
     for key, value in attrs._written.items():
         if (field := fields.get(key)) is not None:
             value = converted(value, field)
-            if not field.required and _is_default(value, field):
+            if field.may_be_left_out and key not in found and _is_default(value, field):
                 continue
         found[key] = value
     return found
@@ -313,8 +314,8 @@ def converted(written: Any, field: Field) -> Any:
     try:
         if field.type == "float" and isinstance(value, (int, float)):
             return float(value)
-        if field.type in ("int", "bool") and isinstance(value, int):
-            return bool(value) if field.type == "bool" and value in (0, 1) else int(value)
+        if field.type in ("int", "bool", "Bool") and isinstance(value, int):
+            return bool(value) if field.type != "int" and value in (0, 1) else int(value)
         if field.type == "dtype" and isinstance(value, str) and DTYPE.fullmatch(value):
             return normal_dtype(value)
         if field.type == "device" and (value is None or isinstance(value, str)):

@@ -8,7 +8,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from relaytext.ir.absent import kept_apart, values_of
-from relaytext.ir.attrs import NO_ATTRS, Attrs, as_written, essential, fields_of, leaves_of, value_key
+from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_written, essential, fields_of, leaves_of, value_key
 from relaytext.ir.expr import Call, Function, dependencies
 from relaytext.ir.module import Module
 from relaytext.ir.node import Constant, Expr, Op, OpaqueExpr, Var
@@ -47,11 +47,16 @@ class Labeller:
         return self._devices[id(device)][0]
 
     def attrs(self, attrs: Attrs, op_name: str | None = None) -> str:
-        if attrs is NO_ATTRS:
-            return "{}"
         key = id(attrs), op_name
         if key not in self._attrs:
-            self._attrs[key] = self.value(essential(attrs, fields_of(op_name, attrs))), attrs
+            fields = fields_of(op_name, attrs)
+            # Lifted functions are named by a hash of labels, in which `units=None` stands as TVM prints it.
+            nulls = (
+                {}
+                if RECORD in attrs
+                else {k: None for k, f in fields.items() if f.required and f.may_be_left_out}
+            )
+            self._attrs[key] = self.value(nulls | essential(attrs, fields)), attrs
         return self._attrs[key][0]
 
     def value(self, value: Any) -> str:

@@ -53,7 +53,7 @@ class Call(Expr):
         return (
             "Call",
             len(self.args),
-            "{}" if self.attrs is NO_ATTRS else labeller.attrs(self.attrs, self.op_name),
+            labeller.attrs(self.attrs, self.op_name),
         )
 
 

@@ -24,6 +24,8 @@ MAX_LINE_TOKENS = 1_500_000
 MAX_COARSE_TOKEN = 1_000_000
 #: The characters of one number. Converting a long one takes quadratic time.
 MAX_DIGITS = 400
+#: The bytes that a compressed file may unpack to, and that made-up constants may take.
+MAX_UNPACKED = 4_000_000_000
 _SHALLOW = 20
 
 

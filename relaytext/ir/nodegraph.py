@@ -67,13 +67,16 @@ def _as_index(value: str) -> int | None:
 class NodeGraph:
     """A checked graph: every index is in range, there is no cycle, and every tensor is whole."""
 
-    def __init__(self, document: Any) -> None:
+    def __init__(self, document: Any, upgrade: Any = lambda nodes, version: nodes) -> None:
         if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
             raise GraphError('this is not a TVM node graph: it has no list of "nodes"')
+        if "heads" in document:
+            raise GraphError("this JSON is a compiled model for TVM's graph executor, and holds no Relay")
         self.about: dict[str, str] = document.get("attrs", {})
         if not isinstance(self.about, dict) or not all(isinstance(text, str) for text in self.about.values()):
             raise GraphError('the "attrs" of a graph must be strings')
-        self.nodes: list[dict[str, Any]] = document["nodes"]
+        self.as_read: list[dict[str, Any]] = document["nodes"]
+        self.nodes: list[dict[str, Any]] = upgrade(self.as_read, self.about.get("tvm_version", ""))
         self.root: int = self._checked_index(document.get("root"), None)
         encoded = document.get("b64ndarrays", [])
         if not isinstance(encoded, list) or not all(isinstance(text, str) for text in encoded):
@@ -244,6 +247,6 @@ def _link_fields(node: dict[str, Any], index: int) -> list[str] | None:
     if not fields or type_key in _NUMBERS or type_key in _TYPES:
         return [name for name in fields if name not in _NUMBERS.get(type_key, ())]
     record = records().get(type_key)
-    if record is None or record.fields.keys() != fields.keys():  # another release's or a fork's record
+    if record is None or not record.fields.keys() >= fields.keys():  # an older one may lack fields
         return None
     return [name for name in fields if record.fields[name].type not in PLAIN_TYPES]

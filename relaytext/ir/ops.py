@@ -8,8 +8,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-#: The types that TVM stores in a record itself. The others (``list``, ``String``, ``Integer``, ``device``
-#: and ``node``) are nodes of their own, and may be null.
+#: The types that TVM stores in a record itself. The others (``list``, ``String``, ``Integer``, ``Bool``,
+#: ``device`` and ``node``) are nodes of their own, and may be null.
 PLAIN_TYPES = frozenset({"int", "bool", "float", "str", "dtype"})
 
 
@@ -20,7 +20,13 @@ REGISTERED_DEFAULTS: dict[str, dict[str, Any]] = {}
 class Field(NamedTuple):
     type: str
     required: bool
+    #: A required field has one only if older releases lacked the field: it is what those did.
     default: Any
+
+    @property
+    def may_be_left_out(self) -> bool:
+        """TVM's parser wants every required field, but most of those that are nodes can be null."""
+        return not self.required or self.default is not None or self.type in ("Integer", "list", "node")
 
 
 class Record(NamedTuple):
@@ -61,7 +67,11 @@ def _table() -> Any:
 def records() -> dict[str, Record]:
     def field(kind: str, *default: Any) -> Field:
         value = default[0] if default else None
-        return Field(kind, not default, tuple(value) if isinstance(value, list) else value)
+        return Field(
+            kind,
+            not default or default[1:] == ("required",),
+            tuple(value) if isinstance(value, list) else value,
+        )
 
     return {
         key: Record(key, {name: field(*rest) for name, *rest in fields})

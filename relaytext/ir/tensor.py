@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import binascii
 import math
 import struct
+from collections.abc import Sequence
 from functools import cache, cached_property
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
 
 _MAGIC = 0xDD5E40F096B4A13F
 _HEAD = struct.Struct("<QQiiIBBh")  # magic, zero, device type, device number, rank, code, bits, lanes
-_BASE64 = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
 _MAX_RANK = 64
-_KINDS = {code: kind for kind, code in CODES.items()}
+# Only the process that registered a custom dtype knows its name, so here it goes by its code.
+_CODES = CODES | {f"custom[{code}]": code for code in range(129, 256)}
+_KINDS = {code: kind for kind, code in _CODES.items()}
 #: The dtypes that Python and numpy know, with their letters in the ``struct`` module.
 FORMATS = {
     **{"int8": "b", "int16": "h", "int32": "i", "int64": "q", "bool": "?"},
@@ -47,31 +48,63 @@ def _bfloat16(number: float) -> bytes:
     return struct.pack("<H", rounded)
 
 
+def _checked_dtype(dtype: str, shape: Sequence[int], size: int) -> str:
+    """The dtype as TVM spells it, provided that ``size`` bytes suit a tensor of it and this shape."""
+    kind, bits, lanes = layout(dtype)
+    if kind not in _CODES or len(shape) > _MAX_RANK or any(dim < 0 for dim in shape):
+        raise RelayValueError(f"a tensor cannot be {_summary(dtype, shape)}")
+    needed = math.prod(shape) * -(-bits // 8)
+    if size not in (needed, needed * lanes):  # TVM leaves the lanes out of its count
+        raise RelayValueError(
+            f"a {_summary(dtype, shape)} tensor takes {needed:,} bytes, but this one has {size:,}"
+        )
+    return normal_dtype(dtype)
+
+
+def _summary(dtype: str, shape: Sequence[int]) -> str:
+    return f"{dtype}[{', '.join(map(str, shape[: _MAX_RANK + 1]))}]"
+
+
+def _read_header(packed: bytes | memoryview) -> tuple[str, tuple[int, ...], int, int]:
+    """The dtype and shape of a tensor in TVM's binary form, and where its data starts and ends."""
+    try:
+        magic, _, _, _, rank, code, bits, lanes = _HEAD.unpack_from(packed)
+        *shape, size = struct.unpack_from(f"<{min(rank, _MAX_RANK + 1) + 1}q", packed, _HEAD.size)
+    except struct.error:
+        raise RelayValueError("a tensor is cut short within its header") from None
+    if magic != _MAGIC or code not in _KINDS:
+        raise RelayValueError("a tensor does not start with a header that TVM writes")
+    start = _HEAD.size + 8 * len(shape) + 8
+    if size > (present := len(packed) - start):
+        raise RelayValueError(f"a tensor declares {size:,} bytes of data, but only {present:,} are present")
+    dtype = _checked_dtype(str(Layout(_KINDS[code], bits, lanes)), shape, size)
+    return dtype, tuple(shape), start, start + size
+
+
 class Tensor(Frozen):
-    """A dtype, a shape and little-endian bytes. One that was read stays base64 until it is asked for."""
+    """A dtype, a shape and little-endian bytes."""
 
     dtype: str
     shape: tuple[int, ...]
+    #: TVM's binary form: a header, and from ``_start`` on the data.
+    packed: bytes
     _start: int
 
     def __init__(self, dtype: str, shape: tuple[int, ...], data: bytes) -> None:
-        self._describe(dtype, shape, len(data))
-        vars(self).update(_bytes=bytes(data), _start=0)
-
-    def _describe(self, dtype: str, shape: tuple[int, ...], size: int) -> None:
-        vars(self).update(dtype=normal_dtype(dtype), shape=tuple(shape))
+        dtype = _checked_dtype(dtype, shape, len(data))
         kind, bits, lanes = layout(dtype)
-        if kind not in CODES or len(shape) > _MAX_RANK or any(dim < 0 for dim in shape):
-            raise RelayValueError(f"a tensor cannot be {self.summary}")
-        needed = math.prod(shape) * -(-bits // 8)
-        if size not in (needed, needed * lanes):  # TVM leaves the lanes out of its count
-            raise RelayValueError(
-                f"a {self.summary} tensor takes {needed:,} bytes, but this one has {size:,}"
-            )
+        head = _HEAD.pack(_MAGIC, 0, 1, 0, len(shape), _CODES[kind], bits, lanes)
+        try:
+            head += struct.pack(f"<{len(shape) + 1}q", *shape, len(data))
+        except struct.error:
+            raise RelayValueError(f"a tensor cannot be {_summary(dtype, shape)}") from None
+        vars(self).update(dtype=dtype, shape=tuple(shape), packed=head + data, _start=len(head))
 
     @classmethod
     def of(cls, value: Any, dtype: str | None = None) -> Tensor:
         """From an array, or from a Python number, which is int32, float32 or bool by default."""
+        if isinstance(value, Tensor) and dtype is None:
+            return value
         if isinstance(value, (int, float)) and not hasattr(value, "shape"):
             dtype = normal_dtype(dtype or dtype_of(value))
             try:
@@ -103,51 +136,49 @@ class Tensor(Frozen):
         return cls(name, array.shape, little.tobytes())
 
     @classmethod
-    def decode(cls, encoded: str) -> Tensor:
-        """From TVM's base64. The sizes are checked now, against the length of the text."""
-        rest = encoded.encode("ascii", "replace").translate(None, _BASE64)
-        if rest not in (b"", b"=", b"==") or not encoded.endswith(rest.decode()):
-            raise RelayValueError("a tensor is not valid base64")
-        whole = len(encoded) // 4 * 4
-        head = binascii.a2b_base64(encoded[: min(whole, 768)])  # enough for the highest rank
-        try:
-            magic, _, _, _, rank, code, bits, lanes = _HEAD.unpack_from(head)
-            *shape, size = struct.unpack_from(f"<{min(rank, _MAX_RANK + 1) + 1}q", head, _HEAD.size)
-        except struct.error:
-            raise RelayValueError("a tensor is cut short within its header") from None
-        if magic != _MAGIC or code not in _KINDS:
-            raise RelayValueError("a tensor does not start with a header that TVM writes")
-        present = whole // 4 * 3 - len(rest) - (_HEAD.size + 8 * len(shape) + 8)
-        if size != present or whole != len(encoded):
-            found = f"only {max(present, 0):,}" if present < size else "more"
-            raise RelayValueError(f"a tensor declares {size:,} bytes of data, but {found} are present")
+    def unpack(cls, packed: bytes | memoryview) -> tuple[Tensor, memoryview]:
+        """The tensor at the start of some bytes in TVM's binary form, and the bytes after it."""
+        dtype, shape, start, end = _read_header(packed)
         self = cls.__new__(cls)
-        self._describe(str(Layout(_KINDS[code], bits, lanes)), tuple(shape), size)
-        vars(self).update(encoded=encoded, _start=_HEAD.size + 8 * len(shape) + 8)
-        return self
+        vars(self).update(dtype=dtype, shape=shape, packed=bytes(packed[:end]), _start=start)
+        return self, memoryview(packed)[end:]
 
-    @cached_property
-    def _bytes(self) -> bytes:
-        return binascii.a2b_base64(self.encoded)
+    @classmethod
+    def decode(cls, encoded: str) -> Tensor:
+        """From the base64 in TVM's JSON."""
+        import pybase64
+
+        try:
+            packed = pybase64.b64decode(encoded, validate=True)
+        except ValueError:
+            raise RelayValueError("a tensor is cut short or is not valid base64") from None
+        self, rest = cls.unpack(packed)
+        if rest:
+            raise RelayValueError(f"a tensor declares {len(self.data):,} bytes of data, but more are present")
+        vars(self)["encoded"] = encoded
+        return self
 
     @property
     def data(self) -> memoryview:
-        return memoryview(self._bytes)[self._start :]
+        return memoryview(self.packed)[self._start :]
 
     @cached_property
     def encoded(self) -> str:
-        kind, bits, lanes = layout(self.dtype)
-        head = _HEAD.pack(_MAGIC, 0, 1, 0, len(self.shape), CODES[kind], bits, lanes)
-        sizes = struct.pack(f"<{len(self.shape) + 1}q", *self.shape, len(self.data))
-        return binascii.b2a_base64(head + sizes + self.data, newline=False).decode()
+        import pybase64
+
+        return pybase64.b64encode_as_string(self.packed)
 
     @property
     def summary(self) -> str:
-        return f"{self.dtype}[{', '.join(map(str, self.shape[: _MAX_RANK + 1]))}]"
+        return _summary(self.dtype, self.shape)
+
+    def as_weight(self) -> NDArray[Any] | Tensor:
+        """An array of the caller's own, or else this tensor, if numpy would have to change its dtype."""
+        return self.numpy().copy() if self.dtype in FORMATS else self
 
     def item(self) -> float:
         """The value of a scalar, without numpy."""
-        value: float = struct.unpack_from("<" + FORMATS[self.dtype], self._bytes, self._start)[0]
+        value: float = struct.unpack_from("<" + FORMATS[self.dtype], self.packed, self._start)[0]
         return value
 
     def numpy(self) -> NDArray[Any]:
@@ -175,7 +206,7 @@ class Tensor(Frozen):
         if self.dtype not in _INFINITIES:
             return self.data
         infinity, width = _INFINITIES[self.dtype], layout(self.dtype).bits // 8
-        if not self._bytes[self._start + width - 1 :: width].translate(
+        if not self.packed[self._start + width - 1 :: width].translate(
             None, _below(infinity >> 8 * width - 8)
         ):
             return self.data
@@ -187,12 +218,7 @@ class Tensor(Frozen):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor) or (self.dtype, self.shape) != (other.dtype, other.shape):
             return False
-        if "encoded" in vars(self) and "encoded" in vars(other):
-            return self.encoded == other.encoded or self.fingerprint == other.fingerprint
-        return (self._start, self._bytes) == (
-            other._start,
-            other._bytes,
-        ) or self.fingerprint == other.fingerprint
+        return self.packed == other.packed or self.fingerprint == other.fingerprint
 
     def __hash__(self) -> int:
         return hash((self.dtype, self.shape))

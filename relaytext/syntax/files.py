@@ -1,8 +1,10 @@
-"""Programs in files. A name that ends in ``.json`` means TVM's JSON, and any other means text."""
+"""Programs in files. One is written as TVM's JSON if its name ends in ``.json``, and else as text."""
 
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from relaytext.errors import ParseError, RelayValueError, Source
@@ -10,21 +12,29 @@ from relaytext.ir import Expr, Module, structural_equal
 from relaytext.syntax.disk import PathLike, descriptor_of, is_same_file, write_file
 from relaytext.syntax.json.exchange import load_json, save_json
 from relaytext.syntax.losses import losses
+from relaytext.syntax.params import PARAMS_MAGIC, ZIP_MAGICS
 from relaytext.syntax.parse.reader import parse
 from relaytext.syntax.print.writer import Printed, StyleName, write
+
+GZIP_MAGIC = b"\x1f\x8b\x08"
+#: No Relay text starts with a string and a colon within a brace. The JSON may itself be within a string.
+_JSON_START = re.compile(r'\ufeff?\s*"?\{(?:\s|\\[nrt])*\\?"\w+\\?"\s*:')
 
 
 def is_json(path: PathLike) -> bool:
     return os.fspath(path).lower().endswith(".json")
 
 
-def load(path: PathLike) -> Module:
-    """The module in a file. An expression becomes its ``@main``."""
-    return read_module(as_text(Path(path).read_bytes(), os.fspath(path)), os.fspath(path))
+def holds_json(text: str, name: str) -> bool:
+    return is_json(name) or bool(_JSON_START.match(text))
+
+
+def is_archive(data: bytes) -> bool:
+    return data.startswith(GZIP_MAGIC) or data.startswith((b"ustar\0", b"ustar  \0"), 257)
 
 
 def read_module(text: str, name: str) -> Module:
-    if not is_json(name):
+    if not holds_json(text, name):
         return parse(text, name=name)
     node = load_json(text, name=name)
     if not isinstance(node, (Module, Expr)):
@@ -35,11 +45,18 @@ def read_module(text: str, name: str) -> Module:
 
 
 def as_text(data: bytes, name: str) -> str:
+    if data.startswith((PARAMS_MAGIC, *ZIP_MAGICS)):
+        what = "TVM's weights" if data.startswith(PARAMS_MAGIC) else "a zip file, such as numpy's weights"
+        raise RelayValueError(
+            f"{name}: this is {what}, not a program; `relaytext params --bind` takes weights"
+        )
+    if is_archive(data):
+        raise RelayValueError(f"{name}: this is an archive or a compressed file, not text")
     try:
         return data.decode("utf-8")
     except UnicodeDecodeError as error:
         good = data[: error.start].decode("utf-8")
-        message = f"this file is not UTF-8 (byte 0x{data[error.start]:02X}); save it as UTF-8"
+        message = f"this file is not UTF-8 (byte 0x{data[error.start]:02X}); if it is text, save it as UTF-8"
         raise ParseError(message, Source(good, name), len(good)) from None
 
 
@@ -55,15 +72,24 @@ def save(node: Module | Expr, path: PathLike, *, style: StyleName = None) -> Non
     write_program(node, path, style)
 
 
-def write_program(node: Module | Expr, path: PathLike, style: StyleName) -> Printed | None:
-    """``save``, which also gives what was printed, if that was text."""
+def write_program(
+    node: Module | Expr, path: PathLike, style: StyleName, inputs: Iterable[str] = ()
+) -> Printed | None:
+    """``save``, which also gives what was printed, if that was text.
+
+    ``inputs`` are the files that the program came from, which only a file of their own kind may replace.
+    """
+    if Path(path).suffix.lower() in (".tar", ".gz", ".tgz", ".params", ".npz"):
+        raise RelayValueError(
+            f"{os.fspath(path)}: a program is written as text or JSON, so give it another suffix"
+        )
     origin = [node.source.name] if isinstance(node, (Module, Expr)) and node.source else []
     if is_json(path):
-        write_file(path, save_json(node).encode(), [name for name in origin if not is_json(name)])
+        write_file(path, save_json(node).encode(), [name for name in (*origin, *inputs) if not is_json(name)])
         return None
     if not any(is_same_file(path, name) for name in origin) or descriptor_of(path) is not None:
         printed = write(node, style)
-        write_file(path, printed.text.encode())
+        write_file(path, printed.text.encode(), inputs)
         return printed
     old, name = Path(path).read_bytes(), os.fspath(path)
     printed = write(node, style, keep_comments=True)

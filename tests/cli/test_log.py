@@ -92,3 +92,9 @@ def test_bytes_that_are_not_utf8(command, tmp_path):
     assert (status, "1 call" in out, "6:16: this dump is not UTF-8 (byte 0xE9)" in out) == (1, True, True)
     path.write_bytes(A.encode("utf-16"))
     assert "not UTF-8" in command("log", path)[2]
+
+
+def test_the_groups_that_a_pass_made_are_counted(command, log):
+    fused = "%0 = fn (%p, Primitive=1) { exp(%p) }; %0(%x)"
+    out = command("log", "--changed", log("After", ["exp(%x)", "exp(%x)", fused]))[1]
+    assert out.splitlines()[1].strip() == "made 1 Primitive group"

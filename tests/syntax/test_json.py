@@ -1,11 +1,12 @@
+import contextlib
 import json
 import sys
-import types
 
 import pytest
 from support import CORPUS, assert_reads_back, fixture_text, refusal
 
 import relaytext as rt
+from relaytext.ir.ops import operators
 
 WITH_TIR = "json/tir-and-attributes.json"
 WHOLE = [
@@ -122,12 +123,73 @@ def test_a_failed_save_leaves_the_file_as_it_was(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a.json", "before")]
 
 
-def test_tvm_is_reached_through_its_json(monkeypatch):
-    tvm = types.SimpleNamespace(ir=types.SimpleNamespace(load_json=json.loads, save_json=json.dumps))
-    monkeypatch.setitem(sys.modules, "tvm", tvm)
-    monkeypatch.setitem(sys.modules, "tvm.relay", tvm)
-    module = rt.load(CORPUS / "tvm/device-let.relay")
-    assert rt.structural_equal(rt.from_tvm(rt.to_tvm(module)), module)
+def test_without_tvm_the_way_to_it_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "tvm.relay", None)
     with pytest.raises(rt.RelayTextError, match="needs TVM with Relay"):
-        rt.to_tvm(module)
+        rt.to_tvm(rt.const(1))
+
+
+def edited(node, edit, version="0.19.0"):
+    """The JSON of a node after ``edit`` has seen the type key and the fields of each of its parts."""
+    graph = json.loads(rt.save_json(node)) | {"attrs": {"tvm_version": version}}
+    for part in graph["nodes"]:
+        edit(part["type_key"], part.get("attrs", {}))
+    return json.dumps(graph)
+
+
+def test_no_operator_gains_an_attribute_on_the_way_through_json():
+    survivors = 0
+    for name in operators():
+        call = rt.Call(rt.Op(name), [])
+        with contextlib.suppress(rt.RelayTextError):  # it needs an attribute
+            assert rt.structural_equal(rt.load_json(rt.save_json(call)), call), name
+            assert rt.structural_hash(rt.load_json(rt.save_json(call))) == rt.structural_hash(call), name
+            survivors += 1
+    assert survivors > 200
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "equal"),
+    [
+        ("cumprod(1)", "cumprod(1, exclusive=False)", True),
+        ("cumprod(1, exclusive=1)", "cumprod(1, exclusive=True)", True),
+        ("cumprod(1)", "cumprod(1, exclusive=1)", False),
+        ("squeeze(nn.dense(1, 2))", "squeeze(nn.dense(1, 2, units=None), axis=None)", True),
+        ("nn.dense(1, 2)", "nn.dense(1, 2, units=0)", False),
+        ("qnn.dequantize(1, 2, 3)", 'qnn.dequantize(1, 2, 3, out_dtype="float32")', True),
+        ("qnn.dequantize(1, 2, 3)", 'qnn.dequantize(1, 2, 3, out_dtype="float16")', False),
+    ],
+)
+def test_an_attribute_that_is_left_out(one, other, equal):
+    one, other = rt.parse(one), rt.parse(other)
+    assert rt.structural_equal(one, other) == (not rt.diff(one, other)) == equal
+    assert (rt.print(one, style="canonical") == rt.print(other, style="canonical")) == equal
+
+
+def test_a_record_of_an_older_release_may_lack_fields():
+    call = rt.parse_expr("take(1, 2, axis=1)")
+    old = edited(call, lambda key, fields: fields.pop("batch_dims", None), "0.8.0")
+    assert rt.structural_equal(rt.load_json(old), call)
+
+
+@pytest.mark.parametrize("name", ["0", "2", "4711", "x"])
+def test_the_names_of_2019_may_look_like_indexes(name):
+    nodes = [{"type_key": ""}, {"type_key": "relay.Var", "attrs": {"vid": "2", "type_annotation": "0"}}]
+    nodes.append({"type_key": "relay.Id", "attrs": {"name_hint": name}})
+    assert (
+        rt.load_json(json.dumps({"root": 1, "nodes": nodes, "attrs": {"tvm_version": "0.6.1"}})).name_hint
+        == name
+    )
+
+
+def test_old_tir_is_written_in_the_form_of_the_version_that_is_stated():
+    nodes = [{"type_key": ""}, {"type_key": "tir.BufferLoad", "attrs": {"dtype": "int8x2", "buffer": "2"}}]
+    nodes.append({"type_key": "tir.Broadcast", "attrs": {"dtype": "int8x2", "lanes": "2", "value": "0"}})
+    old = rt.load_json(json.dumps({"root": 1, "nodes": nodes, "attrs": {"tvm_version": "0.14.dev0"}}))
+    _, load, broadcast, lanes = (node.get("attrs") for node in json.loads(rt.save_json(old))["nodes"])
+    assert (load["predicate"], broadcast["lanes"], lanes["value"]) == ("0", "3", "2")
+
+
+def test_a_constant_of_a_custom_dtype():
+    tensor = rt.Tensor("custom[131]16", (2,), b"abcd")
+    assert rt.parse_expr(rt.print(rt.Constant(tensor))).data == tensor

@@ -62,3 +62,8 @@ def test_what_cannot_be_respelled_is_named(name, reason):
 def test_absent_metadata_is_named():
     with pytest.raises(rt.RelayTextError, match=r"meta\[relay.Constant\]\[0\] has no value"):
         code_for_tvm(fixture_text("tvm/constant-shared.str.relay"))
+
+
+def test_the_least_float32_is_printed_in_digits_that_do_not_exceed_it():
+    least = rt.parse_expr("-3.4028235e+38f")
+    assert float(rt.print(least, style="tvm").split()[-1].removesuffix("f")) == least.data.item()

@@ -1,5 +1,4 @@
 import sys
-import types
 
 import pytest
 
@@ -127,19 +126,14 @@ def test_two_checks_under_one_name_must_agree(project):
     assert rt.structural_equal(rt.load(goldens(project)[0]), rt.parse("1"))
 
 
-def test_any_form_of_a_program_is_taken(project, monkeypatch):
-    tvm = types.ModuleType("tvm")
-    tvm.ir = types.SimpleNamespace(save_json=lambda module: module.json)
-    monkeypatch.setitem(sys.modules, "tvm", tvm)
-    monkeypatch.setitem(sys.modules, "tvm.relay", tvm)
+def test_any_form_of_a_program_is_taken(project):
     project.makepyfile("""
         import pytest, relaytext as rt
         TEXT = "free_var %x: int8; abs(%x)"
 
         def test_it(relay_golden):
             module = rt.parse(TEXT)
-            theirs = type("IRModule", (), {"__module__": "tvm.ir.module", "json": rt.save_json(module)})()
-            for form in TEXT, module, module["main"], rt.parse_expr(TEXT), theirs:
+            for form in TEXT, module, module["main"], rt.parse_expr(TEXT):
                 relay_golden.check(form, "all")
             with pytest.raises(TypeError, match="not bytes"):
                 relay_golden.check(b"1")

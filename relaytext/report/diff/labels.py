@@ -135,4 +135,4 @@ def _given(key: Any, attrs: Mapping[Any, Any], fields: Mapping[str, Field]) -> A
     if key in attrs:
         return plain(attrs[key])
     field = fields.get(key)
-    return _NOTHING if field is None or field.required else converted(field.default, field)
+    return _NOTHING if field is None or not field.may_be_left_out else converted(field.default, field)

@@ -84,8 +84,8 @@ class Decoder:
                 ) from None
         return self._values[root]
 
-    def decode_root(self) -> Any:
-        value = self.decode(self._graph.root)
+    def decode_root(self, root: int) -> Any:
+        value = self.decode(root)
         if isinstance(value, tuple) and type(value) is not ir.Span:
             return Attrs({"": value})[""]  # which checks how deep it is
         return value
@@ -202,13 +202,18 @@ class Decoder:
             if field.type in PLAIN_TYPES
             else self._raw(name)
             for name, field in record.fields.items()
+            if name in self._fields
         }
         values |= {
             k: self._text(k)
             for k, f in record.fields.items()
-            if f.type == "String" and self._fields[k] != "0"
+            if f.type == "String" and self._fields.get(k, "0") != "0"
         }
-        return Attrs({**essential(Attrs(values), record.fields), TYPE_KEY: record.type_key}, BARE_KEYS)
+        said = essential(Attrs(values), record.fields)
+        shown = {
+            k: said.get(k) for k, f in record.fields.items() if k in said or (f.required and k in values)
+        }
+        return Attrs({**shown, TYPE_KEY: record.type_key}, BARE_KEYS)
 
     def _target(self) -> Target:
         attrs, features = (_unboxed(self._maybe(name, Attrs) or {}) for name in ("attrs", "features"))
@@ -316,7 +321,7 @@ def _reader_of_other(node: dict[str, Any]) -> Callable[[Decoder], Any]:
     record = records().get(node["type_key"])
     return (
         Decoder._record
-        if record and record.fields.keys() == node.get("attrs", {}).keys()
+        if record and record.fields.keys() >= node.get("attrs", {}).keys()
         else Decoder._opaque
     )
 
@@ -409,7 +414,7 @@ _READERS: dict[str, Callable[[Decoder], Any]] = {
     "relay.Function": Decoder._function,
     "relay.Tuple": lambda d: ir.Tuple(d._all("fields", Expr), **d._trivia()),
     "relay.TupleGetItem": lambda d: ir.TupleGetItem(
-        d._get("tuple_value", Expr), _integer(d._fields["index"]), **d._trivia()
+        d._get("tuple_value", Expr), _integer(d._fields["index"]), **d._trivia(has_device=True)
     ),
     **dict.fromkeys(SIMPLE_EXPRS, Decoder._simple),
     "relay.Match": Decoder._match,

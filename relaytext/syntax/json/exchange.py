@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+from contextlib import suppress
 from typing import Any
 
 from relaytext.errors import RelayTextError, RelayTypeError, Source
@@ -16,9 +18,12 @@ def load_json(src: str, *, name: str | None = None) -> Any:
     if not isinstance(src, str):
         raise RelayTypeError(f"expected JSON as a str, not {type(src).__name__}; use load for a file")
     source = Source(src.removeprefix("\ufeff"), name)
+    if source.text.lstrip().startswith('"'):  # what save_json returned was passed to json.dump
+        with suppress(ValueError):
+            source = Source(json.loads(source.text), name)
     graph = read_graph(source)
     with located(source, 0):
-        return Decoder(graph).decode_root()
+        return Decoder(graph).decode_root(graph.root)
 
 
 def save_json(node: Any) -> str:
@@ -32,12 +37,18 @@ def save_json(node: Any) -> str:
 
 def from_tvm(node: Any) -> Any:
     """One of TVM's modules, expressions, devices or targets as relaytext's."""
-    return load_json(_tvm().ir.save_json(node))
+    tvm = _tvm()
+    # TVM forgets to number the device of a let, and fails unless another node has that device too.
+    source = Source(tvm.ir.save_json([node, tvm.relay.var("")]))
+    graph = read_graph(source)
+    with located(source, 0):
+        return Decoder(graph).decode_root(graph.children[graph.root][0])
 
 
 def to_tvm(node: Any) -> Any:
     """One of relaytext's modules, expressions, devices or targets as TVM's."""
-    return _tvm().ir.load_json(save_json(node))
+    # tvm.ir.load_json would first rewrite the text with escapes that TVM's own reader does not know.
+    return _tvm().get_global_func("node.LoadJSON")(save_json(node))
 
 
 def _tvm() -> Any:

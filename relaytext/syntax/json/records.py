@@ -8,11 +8,8 @@ from relaytext import ir
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir import Attrs, Opaque
 from relaytext.ir.attrs import BARE_KEYS, TYPE_KEY, Meta, as_written, converted, spelling_of
-from relaytext.ir.ops import PLAIN_TYPES, Field, Record, operators, records
+from relaytext.ir.ops import Field, Record, operators, records
 from relaytext.target import VirtualDevice
-
-#: Fields that TVM 0.19 needs and older releases lacked, with what those releases did.
-_IMPLIED = {"relay.attrs.DequantizeAttrs": {"out_dtype": "float32"}}
 
 
 def record_of(attrs: Attrs, op_name: str | None) -> Record | None:
@@ -35,9 +32,9 @@ def field_values(attrs: Attrs, record: Record) -> dict[str, Any]:
     for key in attrs:
         if key != TYPE_KEY and key not in record.fields:
             raise RelayValueError(f"TVM's {name} has no attribute {clip(str(key))}")
-    values, given = {}, {**_IMPLIED.get(record.type_key, {}), **as_written(attrs)}
+    values, given = {}, as_written(attrs)
     for key, field in record.fields.items():
-        if key not in given and field.required and field.type in (*PLAIN_TYPES, "String", "device"):
+        if key not in given and not field.may_be_left_out:
             raise RelayValueError(f"TVM's {name} needs the attribute {key}")
         values[key] = converted(given.get(key, field.default), field)
         _check_suits(key, values[key], field)

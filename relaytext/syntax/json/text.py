@@ -11,6 +11,7 @@ from typing import Any
 
 from relaytext.errors import CUT_SHORT, ParseError, RelayValueError, Source
 from relaytext.ir.nodegraph import GraphError, NodeGraph
+from relaytext.syntax.json.upgrade import upgraded
 
 TVM_VERSION = "0.19.0"
 
@@ -40,7 +41,7 @@ def read_graph(source: Source, start: int = 0) -> NodeGraph:
     except (RecursionError, ValueError):
         raise ParseError("this JSON is nested too deep or has too long a number", source, start) from None
     with located(source, start):
-        return NodeGraph(document)
+        return NodeGraph(document, upgraded)
 
 
 def _next_visible(text: str, start: int) -> int:

@@ -200,7 +200,7 @@ class Lines:
     def _call(self, call: Call) -> str:
         ready, op = self._ready, call.op
         parts = [ready.get(arg) or self._use(arg) for arg in call.args]
-        if call.attrs is not NO_ATTRS or self._style.for_tvm:
+        if call.attrs is not NO_ATTRS or not self._style.as_read:
             try:
                 attrs = self._style.call_attrs(call.attrs, call.op_name)
             except RelayValueError as error:

@@ -71,7 +71,9 @@ class Numbering:
             graph = first.graph
             places = {key: [_place(entry, graph) for entry in entries] for key, entries in table.items()}
             if places == _own_table(graph):
-                return in_tvm_layout(graph.root, graph.nodes, [t.encoded for t in graph.tensors], graph.about)
+                return in_tvm_layout(
+                    graph.root, graph.as_read, [t.encoded for t in graph.tensors], graph.about
+                )
 
         def fill(writer: GraphWriter) -> int:
             encoder = Encoder(writer, bare=not as_read, for_tvm=for_tvm)

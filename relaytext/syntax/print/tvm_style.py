@@ -207,6 +207,11 @@ class TvmStyle(Style):
     def is_literal(self, scalar: ir.Tensor) -> bool:
         return super().is_literal(scalar) and _is_readable(scalar.item(), scalar.dtype)
 
+    def scalar(self, scalar: ir.Tensor) -> str:
+        # The shortest digits of the largest float32 are a little more than it, which TVM refuses.
+        is_largest = scalar.dtype == "float32" and abs(scalar.item()) == _LARGEST["float32"]
+        return f"{scalar.item()!r}f" if is_largest else super().scalar(scalar)
+
     def primfn(self, function: ir.PrimFunc) -> str:
         raise unreadable("a TIR function", function)
 

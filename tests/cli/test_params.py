@@ -1,0 +1,71 @@
+import numpy
+import pytest
+from support import CORPUS, nodes
+
+import relaytext as rt
+
+MODEL = CORPUS / "networks/perceptron-with-weights.relay"
+
+
+@pytest.mark.parametrize("name", ["w.params", "w.npz"])
+def test_binding_undoes_splitting(command, tmp_path, name):
+    status, bare, _ = command("params", MODEL, "--split", tmp_path / name)
+    assert (status, "meta[" in bare) == (0, False)
+    (tmp_path / "bare.relay").write_text(bare)
+    status, whole, err = command("params", tmp_path / "bare.relay", "--bind", tmp_path / name)
+    assert (status, err) == (0, "")
+    assert rt.structural_equal(rt.parse(whole), rt.load(MODEL))
+
+
+def test_what_splitting_leaves():
+    text = """fn (%p0) {
+      %0 = fn (%a, Primitive=1) { add(%a, meta[relay.Constant][0]) };
+      (%0(%p0), 2f, meta[relay.Constant][1], meta[relay.Constant][1])
+    }"""
+    function = rt.parse_expr(text, meta={"relay.Constant": [numpy.ones(2), numpy.zeros(3)]})
+    bare, weights = rt.split_params(function)
+    assert [param.name_hint for param in bare.params] == ["p0", "p1"]
+    assert {name: array.shape for name, array in weights.items()} == {"p1": (3,)}
+    assert rt.structural_equal(rt.Bind(bare, weights), function)
+
+
+def test_a_main_that_is_called_keeps_its_parameters():
+    with pytest.raises(rt.RelayTextError, match="@main is used here"):
+        rt.split_params(rt.parse("def @main() { @main() }"))
+
+
+@pytest.mark.parametrize(
+    ("weights", "status", "message"),
+    [
+        ({"w": [1.0, 2.0], "b": [1.0]}, 0, "no parameter for b"),
+        ({"b": [1.0]}, 2, "no parameter for b"),
+        ({"w": [1.0]}, 2, "%w is Tensor[(2), float64]"),
+    ],
+)
+def test_weights_that_do_not_fit(command, tmp_path, weights, status, message):
+    (tmp_path / "a.relay").write_text("fn (%w: Tensor[(2), float64]) { %w }")
+    rt.save_params(weights, tmp_path / "w.npz")
+    found, _, err = command("params", tmp_path / "a.relay", "--bind", tmp_path / "w.npz")
+    assert (found, message in err) == (status, True), err
+
+
+def test_absent_constants_are_made_up_by_their_types(command, tmp_path):
+    dtypes = ["float16", "bfloat16", "int32", "bool"]
+    fields = [f"meta[relay.Constant][{n}] /* ty=Tensor[(4, 8), {dtype}] */" for n, dtype in enumerate(dtypes)]
+    (path := tmp_path / "a.relay").write_text(f"({', '.join(fields)})")
+    first, again, other = (command("params", path, "--random", *seed)[1] for seed in ([], [0], [1]))
+    assert first == again != other
+    constants = nodes(rt.parse(first), rt.Constant)
+    assert [(c.data.dtype, c.data.shape) for c in constants] == [(dtype, (4, 8)) for dtype in dtypes]
+    assert all(0 <= c.numpy().min() < c.numpy().max() <= 1 for c in constants)
+    assert command("params", path, "--split", tmp_path / "w.npz")[0] == 2
+
+
+@pytest.mark.parametrize(
+    ("comment", "message"),
+    [("", "has no ty="), ("/* ty=Tensor[(999999, 999999), int8] */", "would take more")],
+)
+def test_a_constant_that_cannot_be_made_up(command, tmp_path, comment, message):
+    (path := tmp_path / "a.relay").write_text(f"abs(meta[relay.Constant][0] {comment})")
+    status, _, err = command("params", path, "--random")
+    assert (status, "a.relay:1:5" in err, message in err) == (2, True, True)
