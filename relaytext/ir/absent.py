@@ -82,7 +82,7 @@ def kept_apart(roots: Sequence[Any], first: Text | None = None) -> Sequence[Any]
         if old not in origins:
             return new
         return new.replace(**{
-            key: _renumbered(value, lambda ref: moved.get((origins[old], ref), ref))
+            key: renumbered(value, lambda ref: moved.get((origins[old], ref), ref))
             for key, value in values_of(old).items()
         })  # fmt: skip
 
@@ -90,17 +90,17 @@ def kept_apart(roots: Sequence[Any], first: Text | None = None) -> Sequence[Any]
     return [done.get(root, root) for root in roots]
 
 
-def _renumbered(value: Any, new_ref: Callable[[MetaRef], MetaRef]) -> Any:
+def renumbered(value: Any, new_ref: Callable[[MetaRef], MetaRef]) -> Any:
     if not any((ref := absent_ref(leaf)) and new_ref(ref) != ref for leaf in leaves_of(value)):
         return value
     if ref := absent_ref(value):
         return new_ref(ref) if value is ref else VirtualDevice.absent(new_ref(ref).index)
     if isinstance(value, Attrs):
-        return Attrs(_renumbered(tuple(as_written(value).items()), new_ref), spelling_of(value))
+        return Attrs(renumbered(tuple(as_written(value).items()), new_ref), spelling_of(value))
     if isinstance(value, Node):
-        return value.replace(**{key: _renumbered(part, new_ref) for key, part in values_of(value).items()})
+        return value.replace(**{key: renumbered(part, new_ref) for key, part in values_of(value).items()})
     return (
-        tuple([_renumbered(item, new_ref) for item in value])
+        tuple([renumbered(item, new_ref) for item in value])
         if type(value) is tuple
-        else _renumbered(value.value, new_ref)
+        else renumbered(value.value, new_ref)
     )

@@ -11,6 +11,7 @@ from relaytext.ir.order import post_order
 
 #: The attributes that say what a function is for. The first that it has decides.
 _MARKS = ("Compiler", "Composite", "Primitive")
+Partitions = Mapping[str, ir.Function]
 
 
 def mark_of(function: ir.Function) -> str | None:
@@ -75,7 +76,7 @@ class Group:
 class Groups:
     """The groups of an expression: inner functions that are called where they stand, and ``partitions``."""
 
-    def __init__(self, expr: ir.Expr, partitions: Mapping[str, ir.Function]) -> None:
+    def __init__(self, expr: ir.Expr, partitions: Partitions) -> None:
         self._partitions = partitions
         #: Outer groups come first.
         self.all: list[Group] = []

@@ -13,6 +13,7 @@ import pytest
 from relaytext.errors import RelayTextError, RelayTypeError
 from relaytext.ir import Expr, Module
 from relaytext.report.diff import diff
+from relaytext.report.diff.tolerance import Tolerance
 from relaytext.report.spelling import counted
 from relaytext.syntax.files import as_text, replace_text
 from relaytext.syntax.json.exchange import from_tvm
@@ -70,18 +71,22 @@ class Golden:
         self._unnamed = 0
         self._outcomes = test.stash[OUTCOMES] = {}
 
-    def check(self, module_or_text: object, name: str | None = None) -> None:
+    def check(
+        self, module_or_text: object, name: str | None = None, *, rtol: float = 0, atol: float = 0
+    ) -> None:
         """Fail the test unless a module, an expression or a text, ours or TVM's, equals its golden.
 
         ``name`` tells several checks of one test apart. Those without one are numbered in order.
+        ``rtol`` and ``atol`` are those of ``diff``.
         """
         __tracebackhide__ = True
+        tolerance = Tolerance(rtol, atol)
         module, path = _as_module(module_or_text), self._path(name)
         # A second check under one name must agree with the first, or each update would undo the last.
         is_first = path.name not in self._outcomes
         self._outcomes.setdefault(path.name, "unchanged")
         old = path.read_bytes() if path.exists() else None
-        if (complaint := self._complaint(module, old, shown(path, self._config))) is None:
+        if (complaint := self._complaint(module, old, shown(path, self._config), tolerance)) is None:
             return
         if not is_first:
             _fail(f"{complaint}\nAn earlier check of this test has the same name; give this one another.")
@@ -103,14 +108,14 @@ class Golden:
             raise RelayTypeError(f"the name of a golden must be a string, not {type(name).__name__}")
         return self._folder / f"{self._stem}{suffix}.relay"
 
-    def _complaint(self, module: Module, golden: bytes | None, name: str) -> str | None:
+    def _complaint(self, module: Module, golden: bytes | None, name: str, tolerance: Tolerance) -> str | None:
         if golden is None:
             return f"The golden {name} does not exist."
         try:
             expected = parse(as_text(golden, name), name=name)
         except RelayTextError as error:
             return f"The golden cannot be read:\n{error}"
-        if not (changes := diff(expected, module)):
+        if not (changes := diff(expected, module, rtol=tolerance.rtol, atol=tolerance.atol)):
             return None
         lines = str(changes).split("\n")
         if len(changes) > _MAX_CHANGES and self._config.getoption("verbose") < 1:

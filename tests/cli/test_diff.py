@@ -46,3 +46,13 @@ def test_bad_input_is_an_error_and_not_a_difference(command, files):
     assert (status, out) == (2, "")
     assert err.startswith(f"{files[1]}:1:11: ")
     assert command("diff", "-", "-")[0] == 2
+
+
+def test_a_tolerance_lets_floats_differ(command, files):
+    for path, number in zip(files, ("0.333333f", "0.33333334f"), strict=True):
+        path.write_text(f"fn (%x) {{ add(%x, {number}) }}")
+    status, out, _ = command("diff", *files)
+    assert status == 1
+    assert "--rtol 1e-5" in out
+    assert command("diff", "--rtol", "1e-5", *files)[0] == command("diff", "--atol", "1e-6", *files)[0] == 0
+    assert command("diff", "--rtol", "nan", *files)[0] == 2

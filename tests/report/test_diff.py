@@ -1,3 +1,6 @@
+import json
+import tracemalloc
+
 import numpy
 import pytest
 from support import every_text
@@ -305,3 +308,53 @@ def test_a_text_differs_from_its_canonical_form_in_nothing_but_an_edit(path):
         edited = rt.rewrite(new, lambda node, chosen=chosen: call("mine", node) if node is chosen else node)
         (message,) = messages(old, edited)
         assert message.startswith("+ mine(")
+
+
+def test_the_recorded_types_of_absent_values_count():
+    assert messages(main(absent(0)), main(absent(0, size=8))) == [
+        "absent constant Tensor[(4), float32] -> Tensor[(8), float32] (the result)"
+    ]
+    old, new = (main(f"mine(%x, k=meta[Thing][0]) /* ty={dtype} */") for dtype in ("int8", "int16"))
+    assert messages(old, new) == ["mine with absent attributes gives int8 -> int16"]
+
+
+def test_free_variables_of_the_same_names_are_matched_by_name():
+    old, new = (f"free_var %u; free_var %v; {body}" for body in ("%u / %v", "%v / %u"))
+    assert messages(old, new) == ["divide argument 1 and argument 2 swapped"]
+    assert not changes(old, new, map_free_vars=True)
+
+
+def with_sizes(*indexes):
+    """A function whose parameters have the symbolic sizes of these indexes, all of them called n."""
+    size = {"type_key": "tir.SizeVar", "attrs": {"dtype": "int32", "name": "3", "span": "0"}}
+    root = {"type_key": "Map", "keys": ["tir.SizeVar"], "data": [2]}
+    name = {"type_key": "runtime.String", "repr_str": "n"}
+    nodes = [{"type_key": ""}, root, {"type_key": "Array", "data": [4, 5]}, name, size, size]
+    table = {"root": 1, "nodes": nodes, "b64ndarrays": [], "attrs": {"tvm_version": "0.19.0"}}
+    params = [f"%p{k}: Tensor[(meta[tir.SizeVar][{index}]), int8]" for k, index in enumerate(indexes)]
+    return f"{main('exp(%p0)', ', '.join(params))}#[metadata]\n{json.dumps(table)}"
+
+
+def test_symbolic_sizes_correspond_one_to_one():
+    shared, apart = with_sizes(0, 0), with_sizes(0, 1)
+    assert not changes(apart, with_sizes(1, 0))
+    assert messages(shared, apart) == ["%p1 no longer shares a symbolic size with %p0"]
+    assert messages(apart, shared.replace("exp", "log")) == [
+        "%p1 now shares a symbolic size with %p0",
+        "exp -> log",
+    ]
+
+
+def test_many_type_parameters_are_not_copied_for_each_inner_function():
+    def generic(name):
+        outer = [rt.TypeVar(f"T{k}") for k in range(1000)]
+        inner = [Function([Var("p", each)], rt.Tuple([]), None, [rt.TypeVar("U")]) for each in outer]
+        return Function([], call(name, *inner), None, outer)
+
+    old, new = generic("exp"), generic("log")
+    tracemalloc.start()
+    found = messages(old, new)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert found == ["exp -> log"]
+    assert peak < 20_000_000  # a copy for each takes over 50 MB

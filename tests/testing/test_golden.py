@@ -201,3 +201,32 @@ def test_the_installed_plugin_imports_nothing_until_it_is_used(pytester):
             assert request.getfixturevalue("relay_golden").check
     """)
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_a_tolerance_lets_a_float_drift_and_leaves_the_golden_alone(project):
+    golden = checking(project, LEAKY)
+    update(project)
+    drifted = LEAKY.replace("0.125", "0.1251")
+    project.makepyfile(test_a=f"def test_it(relay_golden):\n    relay_golden.check({drifted!r}, rtol=0.01)")
+    assert update(project) == ["relay goldens: 0 created, 0 updated, 1 unchanged"]
+    assert "0.125f" in golden.read_text()
+
+
+@pytest.mark.parametrize(
+    ("stored", "same", "other"),
+    [
+        ("def @main(%u, %v) { divide(%u, %v) }", "free_var %u; free_var %v; %u / %v", ("%u / %v", "%v / %u")),
+        (
+            "def @main() { exp(meta[relay.Constant][0] /* ty=Tensor[(2), int8] */) }",
+            "exp(meta[relay.Constant][0] /* ty=Tensor[(2), int8] */)",
+            ("(2)", "(3)"),
+        ),
+    ],
+)
+def test_a_golden_holds_free_names_and_the_types_of_absent_constants(project, stored, same, other):
+    golden = checking(project, same)
+    update(project)
+    assert golden.read_text().split() == f'#[version = "0.0.5"] {stored}'.split()
+    project.runpytest().assert_outcomes(passed=1)
+    checking(project, same.replace(*other))
+    project.runpytest().assert_outcomes(failed=1)

@@ -71,10 +71,12 @@ class Change:
 class Diff(Sequence[Change]):
     """The changes from one program to another. Its ``str`` is the report, a line for each."""
 
-    def __init__(self, changes: Iterable[Change], uncompared: int) -> None:
+    def __init__(self, changes: Iterable[Change], uncompared: int, only_rounding: bool = False) -> None:
         self._changes = tuple(changes)
         #: How many constants could not be compared, because their data is absent.
         self.uncompared = uncompared
+        #: Whether all that differs is that one side has its floats to six digits, as TVM prints them.
+        self.only_rounding = only_rounding
 
     @overload
     def __getitem__(self, index: int) -> Change: ...
@@ -88,6 +90,8 @@ class Diff(Sequence[Change]):
 
     def render(self, colour: bool = False) -> str:
         lines = [change.render(colour) for change in self._changes]
+        if self.only_rounding:
+            lines.append("(only TVM's rounding to six digits differs: rtol=1e-5, or --rtol 1e-5, allows it)")
         if self.uncompared:
             lines.append(f"({counted(self.uncompared, 'constant')} not compared: the data is absent)")
         return "\n".join(lines)
@@ -101,4 +105,9 @@ class Diff(Sequence[Change]):
     def export(self) -> dict[str, Any]:
         """Plain dicts and lists, as ``relaytext diff --json`` prints them."""
         changes = [change.export() for change in self._changes]
-        return {"equal": not changes, "changes": changes, "uncompared_constants": self.uncompared}
+        return {
+            "equal": not changes,
+            "changes": changes,
+            "uncompared_constants": self.uncompared,
+            "only_rounding": self.only_rounding,
+        }

@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from relaytext import ir
 from relaytext.errors import clip
-from relaytext.ir.equality import Labeller, TypeScope
+from relaytext.ir.equality import Labeller, TypeScope, recorded_types_agree
 from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
@@ -17,6 +17,7 @@ from relaytext.report.diff.labels import Notes
 from relaytext.report.diff.pieces import Pieces, Use
 from relaytext.report.diff.places import Places
 from relaytext.report.diff.sequences import Mismatch, longest_rising, mismatches
+from relaytext.report.diff.tolerance import Tolerance
 from relaytext.report.diff.values import contrast, reference, values
 from relaytext.report.groups import Group
 from relaytext.report.spelling import Plain
@@ -25,9 +26,14 @@ from relaytext.report.spelling import Plain
 class Edits:
     """The findings for one function. In its methods ``a`` and ``b`` are partners, the old and the new."""
 
-    def __init__(self, name: str | None, old: Flow, new: Flow, same_free_vars: bool) -> None:
-        self._old, self._new, self._same_free_vars = old, new, same_free_vars
-        self._name = name
+    def __init__(
+        self, name: str | None, old: Flow, new: Flow, map_free_vars: bool, tolerance: Tolerance
+    ) -> None:
+        self._old, self._new = old, new
+        # The free variables of expressions count as objects, and those of modules by their names.
+        self._same_free_vars = name is None and not map_free_vars
+        self._by_name = set() if name is None or map_free_vars else _matched_by_name(old, new)
+        self._name, self._tolerance = name, tolerance
         self._labeller, self._style, self._places = Labeller(), Plain(), Places(name, old, new)
         self._pieces = Pieces(old, new, self._places, self._style)
         self._found: list[tuple[int, Finding]] = []
@@ -56,7 +62,7 @@ class Edits:
             names, summary = f"{old_name} -> {new_name}", f"{title} renamed"
             yield Finding("changed", f"{summary}: {names}", place, summary, summary, names)
         if is_whole:
-            notes = Notes(title, place, self._labeller, self._style)
+            notes = Notes(title, place, self._labeller, self._style, self._tolerance)
             notes.compare(a, b)
             yield from notes.findings()
         olds, news = [p and (p.partner or p) for p in self._old.inputs_of(ours)], self._new.inputs_of(theirs)
@@ -66,7 +72,7 @@ class Edits:
             yield Finding("moved", f"{title} takes its inputs in another order", place)
             return
         for old, new in zip(ours.function.params, theirs.function.params, strict=True):
-            notes = Notes(clip(repr(old)), place, self._labeller, self._style)
+            notes = Notes(clip(repr(old)), place, self._labeller, self._style, self._tolerance)
             notes.compare(Vertex("param", old, a.scope), Vertex("param", new, b.scope))
             yield from notes.findings()
 
@@ -79,12 +85,14 @@ class Edits:
         remarks = [] if is_plain else self._inputs(a, b)
         if a.kind == "free" and self._same_free_vars and a.node is not b.node:
             remarks.append(f"-> another free variable, {b.node!r} (map_free_vars=True would pair them)")
-        if remarks or a.label != b.label or a.mentions_absent:
+        elif a in self._by_name and a.node.name_hint != b.node.name_hint:
+            remarks.append(f"-> another free variable, {b.node!r}")
+        if remarks or a.label != b.label or a.cites_metadata:
             subject = "" if a.is_definition else sketch.title(a)
-            notes = Notes(subject, self._places.of(a, b), self._labeller, self._style)
+            notes = Notes(subject, self._places.of(a, b), self._labeller, self._style, self._tolerance)
             notes.compare(a, b)
             self._add(b, *notes.findings(remarks))
-        if a.binds:
+        if a.binds and not (a.kind == "fn" and a.node.implicit and b.node.implicit and self._by_name):
             self._order(a, b)
         if a.kind == "let" and a.owner and a.owner.partner is not b.owner:
             let, how, cause = sketch.title(b), "moved to another block", (a.owner, b.owner)
@@ -151,12 +159,12 @@ class Edits:
     def _leaves(self, a: Vertex, b: Vertex, role: str, p: Vertex, q: Vertex) -> None:
         old, new = p.node, q.node
         ours, theirs = reference(old), reference(new)
-        if p.label == q.label and not ours:
+        if not ours and (p.label == q.label or self._tolerance.covers(old, new)):
             return
         place = self._places.of(a, b, new)
         if ours and theirs and ours.type_key == theirs.type_key:
             self._add(b, findings.absent(ours, theirs, place))
-            if old.checked_type and new.checked_type and old.checked_type != new.checked_type:
+            if not recorded_types_agree(old, new):
                 text = f"absent constant {values(old.checked_type, new.checked_type, self._style)}"
                 self._add(b, Finding("constant", f"{text} ({role})", place, (ours, theirs), text, role))
             return
@@ -179,6 +187,21 @@ class Edits:
                 where = f"after {sketch.title(b.binds[q.slot - 1])}" if q.slot else "first"
                 message = f"{'parameter ' * (q.kind == 'param')}{sketch.title(q)} moved, now {where}"
                 self._add(q, Finding("moved", message, self._places.of(p, q)))
+
+
+def _matched_by_name(old: Flow, new: Flow) -> set[Vertex]:
+    """The old free variables, with the parameters of a bare expression, if the new have the same names."""
+    tops = [flow.root.inputs[0] for flow in (old, new)]
+    is_bare = all(top.kind == "fn" for top in tops) and any(top.node.implicit for top in tops)
+    ours, theirs = (
+        [*(top.binds if is_bare else ()), *(vertex for vertex in flow.vertices if vertex.kind == "free")]
+        for top, flow in zip(tops, (old, new), strict=True)
+    )
+    return (
+        set(ours)
+        if sorted(v.node.name_hint for v in ours) == sorted(v.node.name_hint for v in theirs)
+        else set()
+    )
 
 
 def _anonymous(group: Group) -> ir.Function:

@@ -21,6 +21,8 @@ class Finding(NamedTuple):
     summary: str = ""
     subject: str = ""
     tally: Tally | None = None
+    #: An old and a new symbolic size. They are a change only if either also stands for a third.
+    sizes: tuple[Hashable, Hashable] | None = None
 
 
 class Tally(NamedTuple):
@@ -38,10 +40,30 @@ def absent(old: MetaRef, new: MetaRef, place: Place) -> Finding:
     return Finding("numbering", f"{old} -> {new}", place, (old, new))
 
 
+def size(sizes: tuple[Hashable, Hashable], subject: str, place: Place) -> Finding:
+    return Finding("sharing", "", place, subject=subject, sizes=sizes)
+
+
+def _with_sizes_settled(findings: Sequence[Finding]) -> Iterator[Finding]:
+    first: dict[tuple[int, Hashable], Finding] = {}
+    for finding in findings:
+        if finding.sizes is None:
+            yield finding
+            continue
+        for side, how in enumerate(("no longer", "now")):
+            other = first.setdefault((side, finding.sizes[side]), finding)
+            if other.sizes != finding.sizes:
+                message = (
+                    f"{finding.subject} {how} shares a symbolic size with {_mention(other, finding.place)}"
+                )
+                yield finding._replace(message=message, cause=finding.sizes, summary=message)
+                break
+
+
 def merge(findings: Sequence[Finding], explained: bool = False) -> list[Change]:
     """The changes. A renumbering is one only if nothing else, here or ``explained`` elsewhere, differs."""
     groups: dict[Hashable, list[Finding]] = defaultdict(list)
-    for number, finding in enumerate(findings):
+    for number, finding in enumerate(_with_sizes_settled(findings)):
         groups[number if finding.cause is None else (finding.kind, finding.cause)].append(finding)
     references = [group for group in groups.values() if group[0].kind == "numbering"]
     changes = [_change(group) for group in groups.values() if group[0].kind != "numbering"]

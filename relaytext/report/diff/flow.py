@@ -32,7 +32,7 @@ class Vertex:
     __slots__ = (
         *("kind", "node", "head", "label", "scope", "inputs", "binds", "owner", "users", "slot", "index"),
         *("partner", "likeness", "key", "beneath", "near", "above", "shape", "context", "height"),
-        *("mentions_absent", "result", "group"),
+        *("cites_metadata", "result", "group"),
     )
 
     def __init__(self, kind: str, node: Any, scope: TypeScope) -> None:
@@ -55,7 +55,8 @@ class Vertex:
         # See signatures.py.
         self.likeness = self.key = self.beneath = self.near = self.above = 0
         self.shape = self.context = self.height = 0
-        self.mentions_absent = False
+        #: Whether it names absent metadata or a symbolic size, which equal labels do not settle.
+        self.cites_metadata = False
         self.group: Group | None = None
 
     @property

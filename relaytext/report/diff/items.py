@@ -12,6 +12,7 @@ from relaytext.report.diff import sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.labels import Notes
+from relaytext.report.diff.tolerance import Tolerance
 from relaytext.report.diff.values import contrast
 from relaytext.report.spelling import Plain, counted
 
@@ -42,9 +43,11 @@ def _nameless(module: ir.Module, name: str) -> ir.Expr:
     )
 
 
-def item_findings(a: ir.Module, b: ir.Module, renamed: Mapping[str, str]) -> Iterator[Finding]:
+def item_findings(
+    a: ir.Module, b: ir.Module, renamed: Mapping[str, str], tolerance: Tolerance
+) -> Iterator[Finding]:
     style = Plain()
-    notes = Notes("module attribute", Place(), Labeller(), style)
+    notes = Notes("module attribute", Place(), Labeller(), style, tolerance)
     notes.attrs(a.attrs, b.attrs, {}, {})
     yield from notes.findings()
     for name in sorted({*a.type_definitions, *b.type_definitions}):

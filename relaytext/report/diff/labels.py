@@ -2,31 +2,41 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from relaytext import ir
 from relaytext.errors import clip
-from relaytext.ir.attrs import converted, essential, fields_of, plain
-from relaytext.ir.equality import Labeller
+from relaytext.ir.attrs import essential, fields_of
+from relaytext.ir.equality import Labeller, recorded_types_agree, symbols_in
 from relaytext.ir.ops import Field
 from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.flow import VARIABLES, Vertex
-from relaytext.report.diff.values import contrast, devices, reference, values
+from relaytext.report.diff.tolerance import Tolerance
+from relaytext.report.diff.values import (
+    NOTHING,
+    contrast,
+    devices,
+    given,
+    reference,
+    references_in,
+    said_by,
+    unnumbered,
+    values,
+)
 from relaytext.report.spelling import Plain
 from relaytext.target import VirtualDevice
-
-_NOTHING = object()
-_REFERENCE = re.compile(r"meta\[([^][]*)\]\[([0-9]+)\]")
 
 
 class Notes:
     """The differences of one subject. They make one finding, except those that may recur elsewhere."""
 
-    def __init__(self, subject: str, place: Place, labeller: Labeller, style: Plain) -> None:
+    def __init__(
+        self, subject: str, place: Place, labeller: Labeller, style: Plain, tolerance: Tolerance
+    ) -> None:
+        self._tolerance = tolerance
         self._subject, self._place, self._labeller, self._style = subject, place, labeller, style
         self._notes: list[str] = []
         self._apart: list[Finding] = []
@@ -42,10 +52,16 @@ class Notes:
 
     def compare(self, a: Vertex, b: Vertex) -> None:
         old, new = a.node, b.node
+        if a.cites_metadata and a.label == b.label:
+            sizes = zip(*(symbols_in(tuple(said_by(node).values())) for node in (old, new)), strict=True)
+            self._apart += [findings.size(pair, self._subject or "the result", self._place) for pair in sizes]
         if a.kind == "call":
             if a.head != b.head and a.label[1:] != b.label[1:]:  # type: ignore[index]
                 self.add(f"-> {sketch.title(b)}")
             self.attrs(old.attrs, new.attrs, fields_of(a.head, old.attrs), fields_of(b.head, new.attrs))
+            if references_in(old.attrs) and references_in(new.attrs) and not recorded_types_agree(old, new):
+                types = values(old.checked_type, new.checked_type, self._style)
+                self.add(f"with absent attributes gives {types}")
         elif a.kind in VARIABLES:
             self._type("type", a, b, old.type_annotation, new.type_annotation)
             self._device("device", old.virtual_device, new.virtual_device)
@@ -71,13 +87,13 @@ class Notes:
         ours, theirs = essential(old, old_fields), essential(new, new_fields)
         for key in ours | theirs:
             name = clip(key if isinstance(key, str) else self._style.value(key))
-            before, after = _given(key, ours, old_fields), _given(key, theirs, new_fields)
-            if before is _NOTHING or after is _NOTHING:
-                sign, value = ("+", after) if before is _NOTHING else ("-", before)
+            before, after = given(key, ours, old_fields), given(key, theirs, new_fields)
+            if before is NOTHING or after is NOTHING:
+                sign, value = ("+", after) if before is NOTHING else ("-", before)
                 self.add(f"{sign} {name}={clip(self._style.value(value))}")
             elif (pairs := self._renumbering(before, after)) is not None:
                 self._apart += [findings.absent(*pair, self._place) for pair in pairs]
-            else:
+            elif not self._tolerance.covers(before, after):
                 self._value(name, before, after, key not in ours, key not in theirs)
 
     def _renumbering(self, old: Any, new: Any) -> list[tuple[ir.MetaRef, ir.MetaRef]] | None:
@@ -107,10 +123,9 @@ class Notes:
             self._apart.append(Finding("device", message, self._place, (old, new), f"device {text}", subject))
 
     def _type(self, name: str, a: Vertex, b: Vertex, old: ir.Type | None, new: ir.Type | None) -> None:
-        ours, theirs = self._type_in(a, old), self._type_in(b, new)
-        if _REFERENCE.sub(r"\1", ours) == _REFERENCE.sub(r"\1", theirs):
-            refs = ([ir.MetaRef(key, int(i)) for key, i in _REFERENCE.findall(t)] for t in (ours, theirs))
-            self._apart += [findings.absent(x, y, self._place) for x, y in zip(*refs, strict=False)]
+        if self._type_in(a, unnumbered(old)) == self._type_in(b, unnumbered(new)):
+            pairs = zip(references_in(old), references_in(new), strict=False)
+            self._apart += [findings.absent(*pair, self._place) for pair in pairs]
         elif old is None or new is None:  # as when one side has been through type inference
             text = contrast(*(self._style.type(type_) if type_ else "not given" for type_ in (old, new)))
             summary = f"types that only the {'first' if old else 'second'} program gives"
@@ -128,11 +143,3 @@ class Notes:
     def _type_parameters(self, message: str) -> None:
         cause = "type parameters", self._place.function
         self._apart.append(Finding("changed", message, self._place, cause, message, self._subject or "def"))
-
-
-def _given(key: Any, attrs: Mapping[Any, Any], fields: Mapping[str, Field]) -> Any:
-    """An attribute's value, or else its default."""
-    if key in attrs:
-        return plain(attrs[key])
-    field = fields.get(key)
-    return _NOTHING if field is None or not field.may_be_left_out else converted(field.default, field)

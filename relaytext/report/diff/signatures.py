@@ -11,16 +11,16 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Hashable
 
 from relaytext import ir
+from relaytext.ir.equality import Labeller, symbols_in
 from relaytext.report.diff.flow import Flow, Vertex
+from relaytext.report.diff.values import references_in, said_by, unnumbered
 
 #: Tells apart vertices that say the same, by something that equality does not count or may have changed.
 Hint = Callable[[Vertex], Hashable]
 
-_ABSENT_INDEX = re.compile(r"(?<=\])\[[0-9]+\]")
 #: Decoding a larger constant costs more than its value helps.
 _MAX_HINTED_VALUES = 1 << 14
 
@@ -62,10 +62,19 @@ def note_likeness(flow: Flow) -> None:
             )
         else:
             if label not in known:
-                text, count = _ABSENT_INDEX.subn("", repr(label))
-                known[label] = hash(text), count > 0
-            likeness, vertex.mentions_absent = known[label]
+                known[label] = _likeness(vertex)
+            likeness, vertex.cites_metadata = known[label]
             vertex.likeness = hash((vertex.kind, likeness))
+
+
+def _likeness(vertex: Vertex) -> tuple[int, bool]:
+    """The hash of a label, and whether the label leaves out something that counts."""
+    said = said_by(vertex.node) if vertex.label else {}
+    values = tuple(said.values())
+    if not references_in(values):
+        return hash(vertex.label), bool(symbols_in(values))
+    blank = vertex.node.replace(**{key: unnumbered(value) for key, value in said.items()})
+    return hash((vertex.head, blank.label(Labeller()))), True
 
 
 def sign(flow: Flow, hint: Hint) -> None:

@@ -8,13 +8,27 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.errors import RelayValueError, clip
-from relaytext.ir.attrs import value_key
+from relaytext.ir.absent import renumbered
+from relaytext.ir.attrs import converted, leaves_of, plain, value_key
 from relaytext.ir.node import tir_lines
 from relaytext.ir.nodegraph import NOT_COMPARED
+from relaytext.ir.ops import Field
 from relaytext.report.spelling import Plain, counted
 from relaytext.target import VirtualDevice
 
 _WIDTH = 100
+NOTHING = object()
+
+
+def given(key: Any, attrs: Mapping[Any, Any], fields: Mapping[str, Field]) -> Any:
+    """An attribute's value in the type of its field, or else its default, or else NOTHING."""
+    if (field := fields.get(key)) is None:
+        return plain(attrs.get(key, NOTHING))
+    return (
+        NOTHING
+        if key not in attrs and not field.may_be_left_out
+        else plain(converted(attrs.get(key, field.default), field))
+    )
 
 
 def reference(value: Any) -> ir.MetaRef | None:
@@ -22,6 +36,20 @@ def reference(value: Any) -> ir.MetaRef | None:
     if isinstance(value, (ir.Constant, ir.OpaqueExpr)):
         value = value.data if isinstance(value, ir.Constant) else value.node
     return value if isinstance(value, ir.MetaRef) else None
+
+
+def unnumbered(value: Any) -> Any:
+    """A value with the same index for all its references to absent metadata."""
+    return renumbered(value, lambda ref: ir.MetaRef(ref.type_key, 0))
+
+
+def references_in(value: Any) -> list[ir.MetaRef]:
+    return [leaf for leaf in leaves_of(value) if isinstance(leaf, ir.MetaRef)]
+
+
+def said_by(node: ir.Expr) -> dict[str, Any]:
+    """The fields that a node's meaning depends on, apart from its children."""
+    return {key: getattr(node, key) for key, spec in node.declared.items() if spec.role == "data"}
 
 
 def contrast(old: str, new: str) -> str:
