@@ -15,8 +15,13 @@ from relaytext.transform import DeviceConflictError, plan_devices
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a program, or - for standard input")
+    add_targets(parser, required=True)
+    parser.add_argument("--style", choices=STYLES, help="the default keeps the file's own spelling")
+
+
+def add_targets(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument(
-        "--target", action="append", required=True, metavar="T", help="a target; give one for each device"
+        "--target", action="append", required=required, metavar="T", help="a target; give one for each device"
     )
     parser.add_argument(
         "--fallback",
@@ -24,7 +29,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DEVICE",
         help="where whatever has no annotation goes, such as cuda; the default is the only device, or cpu",
     )
-    parser.add_argument("--style", choices=STYLES, help="the default keeps the file's own spelling")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from relaytext import ir
 from relaytext.analysis.devices.annotations import operator_name
-from relaytext.analysis.devices.places import known_type, placement
+from relaytext.analysis.devices.places import placement
 from relaytext.errors import clip
 from relaytext.ir import Expr, Function
 from relaytext.ir.order import post_order
@@ -170,7 +170,7 @@ class _Drawing:
 
     def _edge(self, role: str, source: Expr, user: Expr) -> None:
         origin, fields = self._output(source)
-        type_ = known_type(source) or (None if fields else known_type(origin))
+        type_ = ir.type_of(source) or (None if fields else ir.type_of(origin))
         label = " ".join(filter(None, (role, fields, clip(self._shape(type_), 40) if type_ else "")))
         look = {"label": f" {label}"} if label else {}
         if origin in self._copies or user in self._copies:

@@ -7,7 +7,10 @@ from typing import NamedTuple
 from relaytext.ir import Call, Constructor, Expr, Function, GlobalVar, Module, Op, Var, device_copy, on_device
 from relaytext.ir.attrs import TYPE_KEY, essential, plain
 from relaytext.ir.expr import unannotated as unannotated
+from relaytext.ir.graph import Graph
+from relaytext.ir.node import children_of
 from relaytext.ir.ops import operators
+from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 #: Expressions that compute nothing, so that their device never depends on where they stand.
@@ -121,3 +124,27 @@ def has_devices(function: Function) -> bool:
     return not function.virtual_device.is_fully_unconstrained and not any(
         param.virtual_device.is_fully_unconstrained for param in function.params
     )
+
+
+class Region(NamedTuple):
+    """A function that an external compiler takes. ``name`` is that of a global."""
+
+    compiler: str
+    function: Function
+    name: str | None
+
+
+def regions_of(mod: Module, graph: Graph | None = None) -> dict[Expr, Region]:
+    """The functions for external compilers, and the nodes in them.
+
+    Lowering leaves only ``Extern=1`` of a function's mark, so its compiler is then called ``extern``.
+    """
+    names: dict[Expr, str] = {function: name for name, function in mod.functions.items()}
+    regions: dict[Expr, Region] = {}
+    for node in reversed((graph or Graph(mod)).order):
+        if type(node) is Function and node not in regions:
+            compiler = node.attrs.get("Compiler") or (node.attrs.get("Extern") and "extern")
+            if isinstance(compiler, str):
+                inside = (n for n in post_order([node], children_of, regions) if not n.by_value)
+                regions.update(dict.fromkeys(inside, Region(compiler, node, names.get(node))))
+    return regions

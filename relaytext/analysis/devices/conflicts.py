@@ -21,7 +21,11 @@ def check_devices(mod: Module) -> list[Problem]:
     >>> print(*check_devices(parse('fn (%x <virtual_device="cpu">, virtual_device="cuda") { exp(%x) }')))
     <string>:1:57: %x is on cpu, but exp(...) needs it on cuda, and there is no copy
     """
-    constraints = Constraints(mod)
+    return missing_copies(Constraints(mod))
+
+
+def missing_copies(constraints: Constraints) -> list[Problem]:
+    """For constraints that have not been read as a plan yet."""
     moves, conflicts = constraints.moves, constraints.conflicts
     if not constraints.has_signatures:
         hints = {call for call, move in moves.items() if not move.is_copy}
@@ -35,10 +39,12 @@ def check_devices(mod: Module) -> list[Problem]:
         _problem(use, clash, is_allowed=False)
         for use, clash in conflicts
         # Each device can have a constant of its own, and a TIR function chooses the scope of each buffer.
-        if not isinstance(use.value, Constant) and not (use.user in lowered and clash.is_of_scopes)
+        if not isinstance(use.value, Constant)
+        and not clash.is_of_hosts
+        and not (use.user in lowered and clash.is_of_scopes)
     ]
     for bridge in constraints.bridges if constraints.has_signatures else ():
-        if clash := close(bridge):
+        if (clash := close(bridge)) and not clash.is_of_hosts:
             is_allowed = any(end in moves and not moves[end].is_pin for end in (bridge.user, bridge.value))
             found.append(_problem(bridge, clash, is_allowed))
     return in_reading_order(dict.fromkeys(found))

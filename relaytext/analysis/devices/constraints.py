@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from relaytext.analysis.devices.annotations import (
@@ -76,7 +77,7 @@ class Constraints:
 
     def __init__(self, mod: Module, config: CompilationConfig | None = None) -> None:
         require_module(mod)
-        self.config = config
+        self.module, self.config = mod, config
         self.functions = {name: fn for name, fn in mod.functions.items() if isinstance(fn, Function)}
         #: The primitive and external functions, which keep their bodies as they are.
         self.sealed = {function for function in self.functions.values() if is_external(function)}
@@ -91,6 +92,8 @@ class Constraints:
         #: The uses at which planning may put a copy. They are not unified.
         self.bridges: list[Use] = []
         self.conflicts: list[tuple[Use, Clash]] = []
+        #: Every annotation, with the place that it speaks of.
+        self.claims: list[tuple[Claim, Place]] = []
         self._globals: dict[str, Domain] = {}
         self._moves_by_attrs: dict[tuple[int, str], Move | None] = {}
 
@@ -116,7 +119,7 @@ class Constraints:
             return device
         return self.config.canonical_virtual_device(device)
 
-    @property
+    @cached_property
     def has_signatures(self) -> bool:
         """Whether every function has a device on its result and on each parameter."""
         return all(
@@ -127,8 +130,13 @@ class Constraints:
     def is_planned(self) -> bool:
         return self.has_signatures and all(move.is_pin or move.is_copy for move in self.moves.values())
 
-    def read_as_planned(self) -> None:
-        """An ``on_device`` copies nothing, and an argument or let value with no device has that around it."""
+    def read_as_planned(self) -> Constraints:
+        """An ``on_device`` copies nothing, and an argument or let value with no device has that around it.
+
+        Neither holds of a module whose functions still lack devices.
+        """
+        if not self.has_signatures:
+            return self
         for bridge in self.bridges:
             close(bridge)
         for node in reversed(self.order):
@@ -137,6 +145,7 @@ class Constraints:
                 if not place.claims:
                     around = place_of(self.domains[node])
                     place.device, place.claims = around.device, around.claims
+        return self
 
     def _operands(self, node: Expr) -> Sequence[Expr]:
         below: Sequence[Expr] = node.children()
@@ -151,9 +160,11 @@ class Constraints:
         if device.is_fully_unconstrained:
             return Place()
         try:
-            return Place(Claim(self.canonical(device), node))
+            claim = Claim(self.canonical(device), node)
         except RelayValueError as error:
             raise node.error(str(error)) from None
+        self.claims.append((claim, place := Place(claim)))
+        return place
 
     def _global(self, name: str) -> Domain:
         if name not in self._globals:

@@ -30,8 +30,21 @@ class Clash(NamedTuple):
     @property
     def is_of_scopes(self) -> bool:
         """Whether they differ in their memory scopes alone."""
-        a, b = (VirtualDevice(d.device_type, d.virtual_device_id, d.target) for d, _ in self)
+        a, b = (_without_host(device, "") for device, _ in self)
         return self.wanted.device.memory_scope != self.found.device.memory_scope and a.join(b) is not None
+
+    @property
+    def is_of_hosts(self) -> bool:
+        """Whether they differ in the hosts of their targets alone, which says nothing of where data is."""
+        a, b = (_without_host(device, device.memory_scope) for device, _ in self)
+        return a.join(b) is not None
+
+
+def _without_host(device: VirtualDevice, scope: str) -> VirtualDevice:
+    if device.absent_index is not None:
+        return device
+    target = device.target and device.target.with_host(None)
+    return VirtualDevice(device.device_type, device.virtual_device_id, target, scope)
 
 
 class Place:
@@ -97,7 +110,8 @@ def merge(wanted: Place, found: Place) -> Clash | None:
         joined = wanted.device.join(found.device)
         if joined is None:
             pairs = (Clash(a, b) for a in wanted.claims for b in found.claims)
-            return next(pair for pair in pairs if pair.wanted.device.join(pair.found.device) is None)
+            clashes = (pair for pair in pairs if pair.wanted.device.join(pair.found.device) is None)
+            return min(clashes, key=lambda clash: clash.is_of_hosts)
         if joined is not wanted.device:
             wanted.device, wanted.claims = joined, wanted.claims + found.claims
     found.parent = wanted
@@ -105,18 +119,23 @@ def merge(wanted: Place, found: Place) -> Clash | None:
 
 
 def unify(wanted: Domain, found: Domain) -> Clash | None:
-    """Make two domains one, as far as their devices allow, and give the first disagreement."""
+    """Make two domains one, as far as their devices allow, and give the first disagreement.
+
+    One that is only about hosts gives way to any other.
+    """
     if type(wanted) is Place and type(found) is Place:
         return merge(place_of(wanted), place_of(found))
-    first = None
+    first: Clash | None = None
     pairs: list[tuple[Domain, Domain]] = [(wanted, found)]
     while pairs:
         a, b = map(root_of, pairs.pop())
         if a is b:
             continue
         if clash := merge(place_of(a), place_of(b)):
-            first = first or clash
-        elif isinstance(a, Signature) and isinstance(b, Signature):
+            first = clash if first is None or first.is_of_hosts else first
+            if not clash.is_of_hosts:
+                continue
+        if isinstance(a, Signature) and isinstance(b, Signature):
             if a.parts and b.parts and len(a.parts) != len(b.parts):  # both were given to a generic function
                 pairs += [(a.place, a), (a.place, b)]
             else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,23 +13,23 @@ from relaytext.analysis.devices.domains import place_of
 from relaytext.analysis.problems import require_module
 from relaytext.ir import (
     Call,
-    Constant,
     Constructor,
     Expr,
     Function,
     Module,
     Op,
-    Tensor,
     TensorType,
     TupleType,
     Type,
-    Var,
+    type_of,
 )
 from relaytext.ir.dtypes import layout
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
 from relaytext.target.device import device_type_of
+
+Types = Callable[[Expr], Type | None]
 
 
 class Copy(NamedTuple):
@@ -65,10 +65,7 @@ def is_planned(mod: Module) -> bool:
 
 def read_devices(mod: Module) -> Constraints:
     """The constraints of a module, with all that follows from taking its annotations as a plan."""
-    constraints = Constraints(mod)
-    if constraints.has_signatures:
-        constraints.read_as_planned()
-    return constraints
+    return Constraints(mod).read_as_planned()
 
 
 def placement(mod: Module) -> Placement:
@@ -81,7 +78,11 @@ def placement(mod: Module) -> Placement:
     >>> print(placement(mod)[mod["main"].params[0]])
     cuda:0
     """
-    constraints = read_devices(mod)
+    return placement_of(read_devices(mod), types_in(mod))
+
+
+def placement_of(constraints: Constraints, types: Types) -> Placement:
+    mod = constraints.module
     devices = {node: place_of(domain).device for node, domain in constraints.domains.items()}
     for function in constraints.order:
         if isinstance(function, Function) and function in constraints.sealed:
@@ -92,29 +93,34 @@ def placement(mod: Module) -> Placement:
         {function: UNCONSTRAINED for function in mod.functions.values() if function not in devices}
     )
     copies = [
-        Copy(call, place_of(constraints.parameters[call][0]).device, devices[call], _bytes_copied(call))
+        Copy(
+            call, place_of(constraints.parameters[call][0]).device, devices[call], _bytes_copied(call, types)
+        )
         for call, move in constraints.moves.items()
         if move.is_copy and isinstance(call, Call)
     ]
     return Placement(devices, copies)
 
 
-def known_type(node: Expr) -> Type | None:
-    """The type that is written at a node, or that a constant's data has."""
-    if isinstance(node, Constant) and isinstance(node.data, Tensor):
-        return TensorType(node.data.shape, node.data.dtype)
-    return (isinstance(node, Var) and node.type_annotation) or node.checked_type
+def types_in(mod: Module) -> Types:
+    """The type of each node of a module, as far as it is known."""
+    return type_of
 
 
-def _bytes_copied(copy: Call) -> int | None:
+def _bytes_copied(copy: Call, types: Types) -> int | None:
     (value,) = copy.args
-    return _bytes(copy.checked_type or known_type(value) or known_type(unannotated(value)))
+    return size_of(types(copy) or types(value) or types(unannotated(value)))
+
+
+def size_of(*types: Type | None) -> int | None:
+    """The bytes that values of these types take together, or None if some size is not known."""
+    sizes = [size for size in map(_bytes, types) if size is not None]
+    return sum(sizes) if len(sizes) == len(types) else None
 
 
 def _bytes(type_: Type | None) -> int | None:
     if isinstance(type_, TupleType):
-        sizes = [size for size in map(_bytes, type_.fields) if size is not None]
-        return sum(sizes) if len(sizes) == len(type_.fields) else None
+        return size_of(*type_.fields)
     if not isinstance(type_, TensorType) or not type_.dtype:
         return None
     _, bits, lanes = layout(type_.dtype)

@@ -6,8 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from relaytext import ir
 from relaytext.analysis.devices.annotations import operator_name
-from relaytext.analysis.devices.places import known_type
-from relaytext.ir import Expr, TensorType, TupleType, Type
+from relaytext.ir import Expr, TensorType, TupleType, Type, type_of
 
 #: Operators whose result has the type of their first argument.
 _KEEP_TYPE = frozenset({
@@ -38,11 +37,11 @@ def alike(node: Expr) -> Sequence[Expr]:
 def known_types(module: ir.Module, order: Sequence[Expr]) -> dict[Expr, Type]:
     """``order`` has the module's nodes, children first."""
     variables = {node.value: node.var for node in order if isinstance(node, ir.Let)}
-    stated: dict[Expr, Type | None] = {value: known_type(var) for value, var in variables.items()}
+    stated: dict[Expr, Type | None] = {value: type_of(var) for value, var in variables.items()}
     stated |= {node.body: node.ret_type for node in order if isinstance(node, ir.Function) and node.ret_type}
     types: dict[Expr, Type] = {}
     for node in order:
-        if found := known_type(node) or stated.get(node) or _implied(node, types, module):
+        if found := type_of(node) or stated.get(node) or _implied(node, types, module):
             types[node] = found
             if node in variables:
                 types.setdefault(variables[node], found)

@@ -40,15 +40,8 @@ def plan_devices(mod: Module, config: CompilationConfig) -> Module:
     """
     require_config(config)
     given = Constraints(mod, config)
-    _refuse_what_is_not_understood(mod, given)
     was_planned = given.is_planned and not given.conflicts
-    if was_planned:
-        constraints = given
-        constraints.read_as_planned()
-    else:
-        settled = settle_hints(mod, given)
-        constraints = _solved(settled, given if settled is mod else Constraints(settled, config), config)
-        avoid_copies(constraints)
+    constraints = before_defaults(given, config)
     apply_defaults(constraints, config)
     changed = {
         name: new
@@ -56,6 +49,18 @@ def plan_devices(mod: Module, config: CompilationConfig) -> Module:
         if new is not mod[name] and not (was_planned and structural_equal(new, mod[name], map_free_vars=True))
     }
     return mod.replace(functions={**mod.functions, **changed}) if changed else mod
+
+
+def before_defaults(given: Constraints, config: CompilationConfig) -> Constraints:
+    """All that the annotations decide. The module may be a copy, with its hints settled."""
+    mod = given.module
+    _refuse_what_is_not_understood(mod, given)
+    if given.is_planned and not given.conflicts:
+        return given.read_as_planned()
+    settled = settle_hints(mod, given)
+    constraints = _solved(settled, given if settled is mod else Constraints(settled, config), config)
+    avoid_copies(constraints)
+    return constraints
 
 
 def _solved(mod: Module, plain: Constraints, config: CompilationConfig) -> Constraints:
