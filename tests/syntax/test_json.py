@@ -6,7 +6,10 @@ import pytest
 from support import CORPUS, assert_reads_back, fixture_text, refusal
 
 import relaytext as rt
+from relaytext import ir
+from relaytext.ir.declare import Node
 from relaytext.ir.ops import operators
+from relaytext.syntax.json.schema import KINDS
 
 WITH_TIR = "json/tir-and-attributes.json"
 WHOLE = [
@@ -193,3 +196,11 @@ def test_old_tir_is_written_in_the_form_of_the_version_that_is_stated():
 def test_a_constant_of_a_custom_dtype():
     tensor = rt.Tensor("custom[131]16", (2,), b"abcd")
     assert rt.parse_expr(rt.print(rt.Constant(tensor))).data == tensor
+
+
+def test_every_kind_of_node_has_a_name_in_json():
+    public = [kind for kind in vars(ir).values() if isinstance(kind, type) and issubclass(kind, Node)]
+    abstract = {ir.Expr, ir.Type, ir.Pattern}
+    by_hand = {ir.Module, ir.Opaque, ir.MetaRef, ir.OpaqueExpr, ir.OpaqueType, ir.PrimFunc}
+    nameless = set(public) - abstract - by_hand - set(KINDS.values())
+    assert not nameless, "add these to the names in syntax/json/schema.py"

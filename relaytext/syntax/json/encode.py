@@ -1,36 +1,265 @@
-"""From expressions and modules to TVM's node graph."""
+"""From relaytext's nodes and values to TVM's node graph."""
 
 from __future__ import annotations
 
+import base64
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property
 from typing import Any
 
 from relaytext import ir
-from relaytext.errors import RelayValueError, clip
-from relaytext.ir import Expr, Opaque, Type
-from relaytext.ir.attrs import value_key
+from relaytext.errors import RelayTypeError, RelayValueError, clip
+from relaytext.ir import Attrs, Expr, Opaque, Type
+from relaytext.ir.attrs import RECORD, TYPE_KEY, Meta, as_written, has_bare_keys, value_key
+from relaytext.ir.declare import Node
+from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.expr import dependencies
+from relaytext.ir.ops import PLAIN_TYPES, Record, operators
 from relaytext.ir.order import post_order
-from relaytext.syntax.json.decode import SIMPLE_EXPRS, SharedName, text_of
-from relaytext.syntax.json.encode_values import ValueEncoder, type_key
+from relaytext.syntax.json.records import field_values, record_of
+from relaytext.syntax.json.schema import ABSENT, BOXES, DEVICE, SharedName, slots, type_key
+from relaytext.syntax.json.text import string
 from relaytext.syntax.json.writer import GraphWriter
-from relaytext.target.device import UNCONSTRAINED
+from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
 
-_SIMPLE_KEYS = {kind: (key, names) for key, (kind, names) in SIMPLE_EXPRS.items()}
+#: TVM's TypeKind of the name of a data type.
+_DATA_TYPE_KIND = 5
 
 
-class Encoder(ValueEncoder):
+class Encoder:
+    """Adds values to a graph, each once.
+
+    With ``bare``, spans and inferred types are left out. Unless it is ``for_tvm``, the graph may have absent
+    references in it, as nodes of our own.
+    """
+
     def __init__(self, writer: GraphWriter, *, bare: bool = False, for_tvm: bool = True) -> None:
-        super().__init__(writer, bare=bare, for_tvm=for_tvm)
+        self._writer, self._bare, self._for_tvm = writer, bare, for_tvm
+        self.add = writer.add
+        self._names: dict[tuple[str, str], int] = {}
         self._exprs: dict[Expr, int] = {}
         self._constructors: dict[str, int] = {}
-        self._no_device = 0
+        self._by_value: dict[Any, int] = {}
+        #: Each entry also holds its object, which keeps the id from being used again.
+        self._by_identity: dict[tuple[object, object], tuple[int, object]] = {}
+        #: The type parameters in scope. Each scope is a dict, and all are kept so that ids stay distinct.
+        self._scopes: list[dict[str, int]] = [{}]
+        self._scope = self._scopes[0]
+        self._writers: dict[Any, Callable[[Any], int]] = {
+            **dict.fromkeys((Expr, ir.Var), self._exprs.__getitem__),
+            **dict.fromkeys((ir.Pattern, ir.Clause), self._declared),
+            **{Type: self.type, Attrs: self._dictionary},
+        }
 
-    def other(self, value: Any) -> int:
-        if isinstance(value, ir.Module):
-            return self._module(value)
-        return self.expr(value) if isinstance(value, Expr) else super().other(value)
+    def _node(self, key: str, **fields: object) -> int:
+        listed = ",".join(
+            [
+                f'"{k}":{string(v)}' if isinstance(v, str) else f'"{k}":"{v}"'
+                for k, v in sorted(fields.items())
+            ]
+        )
+        return self.add(f'{{"type_key":"{key}","attrs":{{{listed}}}}}')
+
+    def _shared(self, node: str) -> int:
+        """A node that is the same wherever it is used."""
+        return self._by_value.get(node) or self._by_value.setdefault(node, self.add(node))
+
+    def _named(self, key: str, text: str) -> int:
+        return self._names.get((key, text)) or self._names.setdefault((key, text), self._new_name(key, text))
+
+    def _new_name(self, key: str, text: str) -> int:
+        if text.isascii() and text.isprintable():
+            return self.add(
+                f'{{"type_key":"{key}","repr_str":{string(text)}}}' if text else f'{{"type_key":"{key}"}}'
+            )
+        try:
+            data = text.encode("utf-8", "surrogateescape")
+        except UnicodeError:
+            raise RelayValueError(f"TVM's strings are UTF-8, which cannot hold {clip(ascii(text))}") from None
+        encoded = base64.b64encode(len(data).to_bytes(8, "little") + data).decode()
+        return self.add(f'{{"type_key":"{key}","repr_b64":"{encoded}"}}')
+
+    def text(self, text: str) -> int:
+        return self._named("runtime.String", text)
+
+    def array(self, items: Iterable[int]) -> int:
+        listed = list(items)
+        return self.add(f'{{"type_key":"Array","data":{listed}}}') if listed else self._named("Array", "")
+
+    def mapping(self, items: Mapping[Any, int]) -> int:
+        if not items:
+            return self._shared('{"type_key":"Map"}')
+        if all(isinstance(key, str) for key in items):
+            keys = ",".join(map(string, items))
+            return self.add(f'{{"type_key":"Map","keys":[{keys}],"data":{list(items.values())}}}')
+        data = [index for key, value in items.items() for index in (self.value(key), value)]
+        return self.add(f'{{"type_key":"Map","data":{data}}}')
+
+    def _declared(self, node: Node, **given: object) -> int:
+        """A node of a declared kind. Each field that is not ``given`` is written as the declaration says."""
+        if "checked_type" in node.declared and "virtual_device" not in node.declared:
+            given.setdefault("virtual_device_", self._no_device)
+        for name, key, field, is_plain in slots(type(node)):
+            if key in given:
+                continue
+            value = getattr(node, name)
+            if is_plain:
+                given[key] = int(value) if isinstance(value, bool) else value
+            elif value is None or (self._bare and name == "checked_type"):
+                given[key] = 0
+            else:
+                # Types and patterns nest deep, so their parts are written with no calls in between.
+                write = self._writers.get(field.kind, self.value)
+                given[key] = self.array(list(map(write, value))) if field.many else write(value)
+        return self._node(type_key(node), **given)
+
+    # Values
+
+    def value(self, value: Any, boxed: bool = False) -> int:
+        """Anything that a field can hold. TVM boxes the numbers of a target and of a few attributes."""
+        if isinstance(value, Meta):
+            value, boxed = value.value, boxed or value.type_key in BOXES.values()
+        if method := _method_for(type(value)):  # type: ignore[arg-type]
+            return method(self, value)
+        if isinstance(value, (int, float)):
+            return self._number(value, boxed)
+        if isinstance(value, (tuple, list)):
+            return self.array([self.value(item, boxed) for item in value])
+        if isinstance(value, Mapping):
+            return self._mapping_value(value, boxed)
+        raise RelayTypeError(
+            f"TVM's JSON has no form for {clip(getattr(value, 'fingerprint', type(value).__name__))}"
+        )
+
+    def _absent(self, ref: ir.MetaRef) -> int:
+        if self._for_tvm:
+            raise RelayValueError(ref.complaint)
+        return self._named(ABSENT, str(ref))
+
+    def _number(self, number: float, boxed: bool) -> int:
+        digits = float.__repr__(number) if isinstance(number, float) else int(number)
+        if boxed and type(number) in BOXES:
+            return self._named(BOXES[type(number)], str(number).lower())
+        fields = f'"dtype":"{dtype_of(number)}","span":"0","value":"{digits}"'
+        return self._shared(f'{{"type_key":"{type_key(number)}","attrs":{{{fields}}}}}')
+
+    def _mapping_value(self, mapping: Mapping[Any, Any], boxed: bool) -> int:
+        items = as_written(mapping) if isinstance(mapping, Attrs) else mapping
+        if isinstance(mapping, Attrs) and has_bare_keys(mapping):
+            if list(items) == ["__dict__"] and isinstance(mapping["__dict__"], Attrs):
+                return self._dictionary(mapping["__dict__"])
+            if (record := record_of(mapping, None)) and record.fields:
+                return self.record(mapping, record)
+        keys = sorted(items, key=repr) if self._bare else items
+        return self.mapping({key: self.value(items[key], boxed) for key in keys})
+
+    def _dictionary(self, attrs: Attrs) -> int:
+        values = self.mapping({key: self.value(value) for key, value in as_written(attrs).items()})
+        return self._shared(f'{{"type_key":"DictAttrs","attrs":{{"__dict__":"{values}"}}}}')
+
+    def record(self, attrs: Attrs, record: Record) -> int:
+        fields: dict[str, object] = {}
+        for name, value in field_values(attrs, record).items():
+            if record.fields[name].type not in PLAIN_TYPES:
+                fields[name] = self.value(value, boxed=name == "indices_or_sections")
+            else:
+                value = value.value if isinstance(value, Meta) else value
+                fields[name] = int(value) if isinstance(value, bool) else value
+        return (
+            self._node(record.type_key, **fields)
+            if fields
+            else self._shared(f'{{"type_key":"{record.type_key}"}}')
+        )
+
+    def call_attrs(self, attrs: Attrs, op_name: str | None) -> int:
+        if RECORD in attrs:
+            return self.value(attrs[RECORD])
+        record = record_of(attrs, op_name)
+        if isinstance(attrs.get("__dict__"), Attrs) or (record and record.type_key == "DictAttrs"):
+            rest = {
+                key: value for key, value in as_written(attrs).items() if key not in ("__dict__", TYPE_KEY)
+            }
+            return self._dictionary(attrs.get("__dict__", Attrs()) | rest)
+        if record is None and attrs:
+            operator = operators().get(op_name or "")
+            if not (operator and (record := operator.actual)):
+                raise RelayValueError(f"TVM has no record for the attributes of {op_name or 'this call'}")
+        return self.record(attrs, record) if record else 0
+
+    def _target(self, target: Target) -> int:
+        parts = {
+            name: self.value(getattr(target, name), boxed=True)
+            for name in ("tag", "keys", "attrs", "features")
+        }
+        return self._node(
+            "Target", kind=self._named("TargetKind", target.kind.name), host=self.value(target.host), **parts
+        )
+
+    def device(self, device: VirtualDevice) -> int:
+        if device not in self._by_value:
+            if device.absent_index is not None:
+                return self._absent(ir.MetaRef(DEVICE, device.absent_index))
+            self._by_value[device] = self._node(
+                DEVICE,
+                device_type_int=device.device_type,
+                virtual_device_id=device.virtual_device_id,
+                target=self.value(device.target),
+                memory_scope=self.text(device.memory_scope),
+            )
+        return self._by_value[device]
+
+    def _span(self, span: ir.Span | None) -> int:
+        if span is None or self._bare:
+            return 0
+        name, line, end_line, column, end_column = span
+        return self.add(
+            f'{{"type_key":"Span","attrs":{{"column":"{column}","end_column":"{end_column}","end_line":"{end_line}",'
+            f'"line":"{line}","source_name":"{self._named("SourceName", name)}"}}}}'
+        )
+
+    # Types
+
+    def type(self, type_: Type | None) -> int:
+        if type_ is None:
+            return 0
+        key = type_.fingerprint if self._bare else id(type_), id(self._scope)
+        if key not in self._by_identity:
+            self._by_identity[key] = self._new_type(type_), type_
+        return self._by_identity[key][0]
+
+    def _new_type(self, type_: Type) -> int:
+        if type(type_) is ir.TensorType:
+            return self._declared(type_, shape=self.array(map(self._size, type_.shape)))
+        if isinstance(type_, ir.OpaqueType):
+            return self.value(type_.node)
+        if isinstance(type_, ir.TypeVar) and type_.name_hint in self._scope:
+            return self._scope[type_.name_hint]
+        if isinstance(type_, (ir.TypeVar, ir.GlobalTypeVar)):
+            if type_ not in self._by_value:
+                self._by_value[type_] = self._declared(type_, kind=getattr(type_, "kind", _DATA_TYPE_KIND))
+            return self._by_value[type_]
+        if not isinstance(type_, ir.FuncType):
+            return self._declared(type_)
+        with self._within(type_.type_params):
+            return self._declared(type_, type_constraints=self.value(type_.type_constraints or ()))
+
+    def _size(self, size: Any) -> int:
+        if type(size) is not int:
+            return self.value(size)
+        return self._by_value.get(size) or self._by_value.setdefault(size, self.value(size))
+
+    def _scope_with(self, params: Sequence[ir.TypeVar]) -> dict[str, int]:
+        if params:
+            self._scopes.append(self._scope | {param.name_hint: self._declared(param) for param in params})
+        return self._scopes[-1] if params else self._scope
+
+    @contextmanager
+    def _within(self, params: Sequence[ir.TypeVar]) -> Iterator[None]:
+        outer, self._scope = self._scope, self._scope_with(params)
+        yield
+        self._scope = outer
 
     # Expressions
 
@@ -57,47 +286,55 @@ class Encoder(ValueEncoder):
         return done[root]
 
     def _new_expr(self, node: Expr) -> int:
-        done, device = self._exprs, UNCONSTRAINED
-        if isinstance(node, ir.Call):
-            name = node.op.name if isinstance(node.op, ir.Op) else None
-            if (
-                key := (value_key(node.attrs) if self._bare else id(node.attrs), hash(name))
-            ) not in self._by_identity:
-                self._by_identity[key] = self.call_attrs(node.attrs, name), node.attrs
-            args = self.array([done[arg] for arg in node.args])
-            type_args = self.array(() if self._bare else list(map(self.type, node.type_args)))
-            attrs = self._by_identity[key][0]
-            fields = f'"args":"{args}","attrs":"{attrs}","op":"{done[node.op]}","type_args":"{type_args}"'
-        elif isinstance(node, ir.Var):
-            vid = self._id(node.name_hint)
-            fields, device = (
-                f'"type_annotation":"{self.type(node.type_annotation)}","vid":"{vid}"',
-                node.virtual_device,
-            )
-        elif isinstance(node, ir.Op):
+        if type(node) is ir.Call:
+            return self._call(node)
+        if type(node) is ir.Var:
+            return self._var(node)
+        if type(node) is ir.Op:
             return self._named("Op", node.name)
-        elif isinstance(node, ir.GlobalVar):
-            return self.global_var(node.name_hint, node.checked_type, node.span)
-        elif isinstance(node, ir.Constructor):
+        if type(node) is ir.GlobalVar:
+            return self._global_var(node)
+        if type(node) is ir.Constructor:
             return self._constructors.get(node.name_hint) or self._constructor(node, node.belong_to, 0)
-        elif isinstance(node, ir.Constant) and isinstance(node.data, ir.MetaRef):
-            return self._absent(node.data)
-        elif isinstance(node, ir.OpaqueExpr):
-            if isinstance(node.node, str):
-                raise RelayValueError("a TIR function that was read as text has no JSON form")
-            return self.value(node.node)
-        else:
-            fields = ",".join([f'"{name}":"{value}"' for name, value in self._fields(node).items()])
-            device = node.virtual_device if isinstance(node, ir.Function) else device
-        if device is UNCONSTRAINED:
-            place = self._no_device = self._no_device or self.device(device)
-        else:
-            place = self.device(device)
-        checked = 0 if self._bare else self.type(node.checked_type)
+        if type(node) is ir.Constant:
+            data = node.data
+            return (
+                self._absent(data)
+                if isinstance(data, ir.MetaRef)
+                else self._declared(node, data=self._writer.tensor(data))
+            )
+        if isinstance(node, ir.OpaqueExpr) and isinstance(node.node, str):
+            raise RelayValueError("a TIR function that was read as text has no JSON form")
+        return self.value(node.node) if isinstance(node, ir.OpaqueExpr) else self._declared(node)
+
+    # Most nodes are calls and variables, so these two kinds are written out by hand.
+
+    def _var(self, var: ir.Var) -> int:
+        vid, annotation, place = self._id(var.name_hint), self.type(var.type_annotation), var.virtual_device
+        device = self._no_device if place is UNCONSTRAINED else self.device(place)
+        checked = 0 if self._bare else self.type(var.checked_type)
         return self.add(
-            f'{{"type_key":"relay.{type(node).__name__}","attrs":{{"_checked_type_":"{checked}",{fields},'
-            f'"span":"{self._span(node.span)}","virtual_device_":"{place}"}}}}'
+            f'{{"type_key":"relay.Var","attrs":{{"_checked_type_":"{checked}","type_annotation":"{annotation}",'
+            f'"vid":"{vid}","span":"{self._span(var.span)}","virtual_device_":"{device}"}}}}'
         )
+
+    def _call(self, call: ir.Call) -> int:
+        key = value_key(call.attrs) if self._bare else id(call.attrs), call.op_name
+        if key not in self._by_identity:
+            self._by_identity[key] = self.call_attrs(call.attrs, call.op_name), call.attrs
+        (attrs, _), args = self._by_identity[key], self.array([self._exprs[arg] for arg in call.args])
+        type_args = self.array(map(self.type, call.type_args) if call.type_args and not self._bare else ())
+        device = self._no_device
+        checked = 0 if self._bare else self.type(call.checked_type)
+        return self.add(
+            f'{{"type_key":"relay.Call","attrs":{{"_checked_type_":"{checked}","args":"{args}","attrs":"{attrs}",'
+            f'"op":"{self._exprs[call.op]}","type_args":"{type_args}","span":"{self._span(call.span)}",'
+            f'"virtual_device_":"{device}"}}}}'
+        )
+
+    @cached_property
+    def _no_device(self) -> int:
+        return self.device(UNCONSTRAINED)
 
     def _id(self, name: str) -> int:
         node = f'{{"type_key":"relay.Id","attrs":{{"name_hint":"{self.text(name)}"}}}}'
@@ -105,48 +342,9 @@ class Encoder(ValueEncoder):
             return self._by_identity.setdefault((id(name), 0), (self.add(node), name))[0]
         return self.add(node)
 
-    def _fields(self, node: Expr) -> dict[str, int]:
-        done = self._exprs
-        if isinstance(node, ir.Function):
-            return {
-                "attrs": self._dictionary(node.attrs),
-                "body": done[node.body],
-                "params": self.array([done[param] for param in node.params]),
-                "ret_type": self.type(node.ret_type),
-                "type_params": self.array(list(map(self.type, node.type_params))),
-            }
-        if isinstance(node, ir.Constant) and isinstance(node.data, ir.Tensor):
-            return {"data": self._writer.tensor(node.data)}
-        if isinstance(node, ir.Tuple):
-            return {"fields": self.array([done[field] for field in node.fields])}
-        if isinstance(node, ir.TupleGetItem):
-            return {"index": node.index, "tuple_value": done[node.tuple_value]}
-        if isinstance(node, ir.Match):
-            clauses = [
-                self._node("relay.Clause", lhs=self._pattern(c.lhs), rhs=done[c.rhs]) for c in node.clauses
-            ]
-            return {"clauses": self.array(clauses), "complete": int(node.complete), "data": done[node.data]}
-        return {name: done[getattr(node, name)] for name in _SIMPLE_KEYS[type(node)][1]}
-
-    def _pattern(self, pattern: ir.Pattern) -> int:
-        fields = {
-            name: self._exprs[getattr(pattern, name)]
-            for name in ("var", "constructor")
-            if hasattr(pattern, name)
-        }
-        if isinstance(pattern, (ir.PatternTuple, ir.PatternConstructor)):
-            fields["patterns"] = self.array(list(map(self._pattern, pattern.patterns)))
-        return self._node(type_key(pattern), span=self._span(pattern.span), **fields)
-
-    def global_var(self, name: str, checked_type: Type | None = None, span: ir.Span | None = None) -> int:
-        if (key := ("GlobalVar", name)) not in self._by_value:
-            trivia = {
-                "_checked_type_": 0 if self._bare else self.type(checked_type),
-                "span": self._span(span),
-            }
-            self._by_value[key] = self._node(
-                "GlobalVar", name_hint=self.text(name), struct_info_=0, virtual_device_=0, **trivia
-            )
+    def _global_var(self, var: ir.GlobalVar) -> int:
+        if (key := ("GlobalVar", var.name_hint)) not in self._by_value:
+            self._by_value[key] = self._declared(var, struct_info_=0, virtual_device_=0)
         return self._by_value[key]
 
     def _constructor(self, node: ir.Constructor, owner: ir.GlobalTypeVar | None, position: int) -> int:
@@ -156,36 +354,25 @@ class Encoder(ValueEncoder):
             )
         # A tag is the constructor's position, under one byte of a hash of its type's name.
         tag = (zlib.crc32(ascii(owner.name_hint).encode()) & 0x7F) << 24 | position
-        self._constructors[node.name_hint] = self._node(
-            "relay.Constructor",
-            _checked_type_=0,
-            belong_to=self.type(owner),
-            inputs=self.array(list(map(self.type, node.inputs))),
-            name_hint=self.text(node.name_hint),
-            span=self._span(node.span),
-            tag=tag if node.tag is None else node.tag,
-        )
+        placed = node.replace(belong_to=owner, tag=tag if node.tag is None else node.tag, checked_type=None)
+        self._constructors[node.name_hint] = self._declared(placed)
         return self._constructors[node.name_hint]
 
     # Modules
 
     def _type_data(self, data: ir.TypeData) -> int:
-        outer, self._scope = self._scope, self._scope_with(data.type_vars)
-        constructors = [self._constructor(c, data.header, i) for i, c in enumerate(data.constructors)]
-        lists = {
-            "constructors": self.array(constructors),
-            "type_vars": self.array(list(map(self.type, data.type_vars))),
-        }
-        self._scope = outer
-        return self._node(
-            "relay.TypeData", header=self.type(data.header), span=self._span(data.span), **lists
-        )
+        with self._within(data.type_vars):
+            constructors = [self._constructor(c, data.header, i) for i, c in enumerate(data.constructors)]
+            return self._declared(data, constructors=self.array(constructors))
 
     def _module(self, module: ir.Module) -> int:
         self._writer.unify = self._unified
         types = module.type_definitions
         definitions = self.mapping({data.header: self._type_data(data) for data in types.values()})
-        names = {name: self.global_var(name, f.checked_type) for name, f in module.functions.items()}
+        names = {
+            name: self._global_var(ir.GlobalVar(name, checked_type=f.checked_type))
+            for name, f in module.functions.items()
+        }
         functions = self.mapping({ir.GlobalVar(name): self.expr(f) for name, f in module.functions.items()})
         extras = {name: self.value(node) for name, node in module.extras.items()}
         return self._node(
@@ -202,4 +389,25 @@ class Encoder(ValueEncoder):
     def _unified(self, node: Opaque) -> int | None:
         """A global within a node that is copied as it stands, such as a TIR function, is the module's own."""
         link = node.graph.links[node.index].get("name_hint") if node.type_key == "GlobalVar" else None
-        return self._by_value.get(("GlobalVar", text_of(node.graph.nodes[link]))) if link else None
+        return self._by_value.get(("GlobalVar", node.graph.text(link))) if link else None
+
+
+_METHODS: dict[type, Callable[[Encoder, Any], int]] = {
+    type(None): lambda encoder, _: 0,
+    str: Encoder.text,
+    Expr: Encoder.expr,
+    Type: Encoder.type,
+    ir.Module: Encoder._module,
+    ir.Span: Encoder._span,
+    VirtualDevice: Encoder.device,
+    Target: Encoder._target,
+    ir.MetaRef: Encoder._absent,
+    Opaque: lambda encoder, node: encoder._writer.copy(node),
+    ir.Any: lambda encoder, _: encoder._node("tir.Any", dtype="int32", span=0),
+    ir.Tensor: lambda encoder, tensor: encoder._named("runtime.NDArray", tensor.encoded),
+}
+
+
+@cache
+def _method_for(kind: type) -> Callable[[Encoder, Any], int] | None:
+    return next((_METHODS[base] for base in kind.__mro__ if base in _METHODS), None)

@@ -1,4 +1,4 @@
-"""Fits a call's attributes into one of TVM's records."""
+"""A call's attributes as one of TVM's records, and back."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir import Attrs, Opaque
-from relaytext.ir.attrs import BARE_KEYS, TYPE_KEY, Meta, as_written, converted, spelling_of
+from relaytext.ir.attrs import BARE_KEYS, NO_ATTRS, RECORD, TYPE_KEY, Meta, as_written, converted, spelling_of
 from relaytext.ir.ops import Field, Record, operators, records
 from relaytext.target import VirtualDevice
+
+_NULL_RECORD = Attrs((), Meta("", None))
 
 
 def record_of(attrs: Attrs, op_name: str | None) -> Record | None:
@@ -54,3 +56,21 @@ def _check_suits(key: str, value: Any, field: Field) -> None:
     if not suits and not isinstance(value, (Opaque, ir.MetaRef)):
         wanted = "int32" if field.type == "int" else field.type.lower()
         raise RelayValueError(f"TVM's attribute {key} must be of type {wanted}, not {clip(repr(value))}")
+
+
+def call_attrs(record: Any, op_name: str | None, entry: Opaque | None = None) -> Attrs:
+    """A decoded record as the attributes of a call. They name its class if the operator does not."""
+    operator = operators().get(op_name or "")
+    if record is None:
+        return _NULL_RECORD if operator and operator.actual else NO_ATTRS
+    if isinstance(record, (Opaque, ir.MetaRef)):
+        return Attrs({RECORD: record})
+    if not isinstance(record, Attrs):
+        raise RelayValueError("the attributes of a call must be a record")
+    values = dict(as_written(record))
+    type_key = values.pop(TYPE_KEY, "DictAttrs")
+    if not (operator and any(r and r.type_key == type_key for r in (operator.declared, operator.actual))):
+        values[TYPE_KEY] = type_key
+    elif values.get("__dict__") == NO_ATTRS:
+        values.clear()
+    return Attrs(values, Meta(type_key, None, entry))

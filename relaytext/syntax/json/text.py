@@ -10,8 +10,8 @@ from itertools import islice
 from typing import Any
 
 from relaytext.errors import CUT_SHORT, ParseError, RelayValueError, Source
-from relaytext.ir.nodegraph import GraphError, NodeGraph
-from relaytext.syntax.json.upgrade import upgraded
+from relaytext.ir.nodegraph import NodeGraph
+from relaytext.syntax.json.linking import GraphError, linked
 
 TVM_VERSION = "0.19.0"
 
@@ -41,7 +41,7 @@ def read_graph(source: Source, start: int = 0) -> NodeGraph:
     except (RecursionError, ValueError):
         raise ParseError("this JSON is nested too deep or has too long a number", source, start) from None
     with located(source, start):
-        return NodeGraph(document, upgraded)
+        return linked(document)
 
 
 def _next_visible(text: str, start: int) -> int:
@@ -55,18 +55,18 @@ def located(source: Source, start: int) -> Iterator[None]:
     try:
         yield
     except RelayValueError as error:
-        index = error.index if isinstance(error, GraphError) else None
-        mark = '"type_key"' if index is not None else '"b64ndarrays"' if "tensor" in str(error) else r"\S"
-        found = next(islice(re.compile(mark).finditer(source.text, start), index or 0, None), None)
-        message = str(error) if index is None else f"node {index}: {error}"
-        raise ParseError(message, source, found.start() if found else start) from None
+        place = error.place if isinstance(error, GraphError) else "root"
+        member, earlier = ("type_key", place) if isinstance(place, int) else (place, 0)
+        found = next(islice(re.compile(f'"{member}"').finditer(source.text, start), earlier, None), None)
+        raise ParseError(str(error), source, found.start() if found else start) from None
 
 
 def string(text: str) -> str:
-    def escape(match: re.Match[str]) -> str:
-        return _ESCAPES.get(match[0]) or f"\\u{ord(match[0]):04x}"
+    return f'"{text if text.isidentifier() else _NEEDS_ESCAPE.sub(_escaped, text)}"'
 
-    return f'"{_NEEDS_ESCAPE.sub(escape, text)}"'
+
+def _escaped(match: re.Match[str]) -> str:
+    return _ESCAPES.get(match[0]) or f"\\u{ord(match[0]):04x}"
 
 
 def compact(value: Any) -> str:

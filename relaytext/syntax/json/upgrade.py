@@ -35,7 +35,8 @@ _ADDED = {
 
 def upgraded(nodes: list[JsonNode], version: str) -> list[JsonNode]:
     """Every node keeps its index. A development build may have either form, so each field is looked at."""
-    if not (release := re.match(r"0\.([0-9]{1,2})", version)) or (minor := int(release[1])) >= 19:
+    release = re.match(r"0\.([0-9]{1,2})", version)
+    if (minor := int(release[1]) if release else 0) >= 19:  # a fork with numbers of its own may be of any age
         return nodes
     nodes = list(nodes)
 

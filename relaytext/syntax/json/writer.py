@@ -7,7 +7,8 @@ from typing import Any
 
 from relaytext.errors import RelayValueError
 from relaytext.ir import Opaque, Tensor
-from relaytext.ir.nodegraph import ROLES, NodeGraph
+from relaytext.ir.nodegraph import NodeGraph
+from relaytext.syntax.json.linking import ROLES
 from relaytext.syntax.json.text import TVM_VERSION, compact
 
 NULL = '{"type_key":""}'
@@ -63,12 +64,12 @@ class GraphWriter:
                 places[key] = self.add(NULL)
             fresh.append(index)
             stack += reversed(graph.children[index])
-            for doubt in graph.doubts.get(index, ()):
-                if self.pins.setdefault(doubt, Opaque(graph, doubt)).graph is not graph:
+            for number in graph.unknown.get(index, ()):
+                if self.pins.setdefault(number, Opaque(graph, number)).graph is not graph:
                     raise RelayValueError(
                         "nodes of unknown types from two different files cannot share one table"
                     )
-                stack.append(doubt)
+                stack.append(number)
         for index in fresh:
             self.nodes[places[id(graph), index]] = compact(self._renumbered(graph, index))
         return places[id(graph), root.index]
@@ -83,7 +84,7 @@ class GraphWriter:
                 k: str(self.tensor(graph.tensors[v])) for k, v in graph.tensor_links.get(index, {}).items()
             }
             node["attrs"] = node["attrs"] | links | tensors
-            if index in graph.strangers:
+            if index in graph.unknown:
                 roles = ("n" if name in links else "t" if name in tensors else "-" for name in node["attrs"])
                 self._roles[self._places[id(graph), index]] = "".join(roles)
         return node

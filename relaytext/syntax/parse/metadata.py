@@ -9,10 +9,12 @@ from relaytext.errors import RelayValueError, clip
 from relaytext.ir import Attrs, Constant, Expr, MetaRef, Opaque, OpaqueExpr
 from relaytext.ir.attrs import Meta
 from relaytext.ir.node import as_device
-from relaytext.ir.nodegraph import GraphError, NodeGraph
+from relaytext.ir.nodegraph import NodeGraph
 from relaytext.ir.spelling import Spelling, Text
-from relaytext.syntax.json.decode import Decoder, call_attrs
-from relaytext.syntax.json.entries import CONSTANT, DEVICE, entries_of
+from relaytext.syntax.json.decode import Decoder
+from relaytext.syntax.json.linking import GraphError, entries_of
+from relaytext.syntax.json.records import call_attrs
+from relaytext.syntax.json.schema import CONSTANT, DEVICE
 from relaytext.target import VirtualDevice
 
 
@@ -60,7 +62,7 @@ class Table:
             try:
                 value = self._decoder.decode(entry.index)
             except GraphError as error:
-                raise RelayValueError(f"{ref} cannot be read: node {error.index}: {error}") from None
+                raise RelayValueError(f"{ref} cannot be read: {error}") from None
         if value is None:
             self.lacks_entries = True
             return VirtualDevice.absent(index) if key == DEVICE else ref

@@ -6,9 +6,9 @@ import json
 from collections.abc import Callable, Hashable
 
 from relaytext.ir import MetaRef, Opaque
-from relaytext.ir.nodegraph import GraphError, NodeGraph
+from relaytext.ir.nodegraph import NodeGraph
 from relaytext.syntax.json.encode import Encoder
-from relaytext.syntax.json.entries import entries_of
+from relaytext.syntax.json.linking import GraphError, entries_of
 from relaytext.syntax.json.text import in_tvm_layout
 from relaytext.syntax.json.writer import NULL, GraphWriter, write_graph
 

@@ -29,8 +29,7 @@ from relaytext.syntax.grammar.literals import (
     with_sigil,
     word,
 )
-from relaytext.syntax.json.encode_values import type_key
-from relaytext.syntax.json.entries import CONSTANT, DEVICE
+from relaytext.syntax.json.schema import CONSTANT, DEVICE, type_key
 from relaytext.syntax.print.devices import TooDeep, spell_out
 from relaytext.syntax.print.numbering import Numbering
 from relaytext.target import VirtualDevice

@@ -14,8 +14,8 @@ from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.ops import PLAIN_TYPES, operators
 from relaytext.ir.spelling import Frame
 from relaytext.syntax.grammar.literals import quote
-from relaytext.syntax.json.encode_values import type_key
 from relaytext.syntax.json.records import field_values, record_of
+from relaytext.syntax.json.schema import type_key
 from relaytext.syntax.print.numbering import Numbering
 from relaytext.syntax.print.style import Style
 from relaytext.target import VirtualDevice

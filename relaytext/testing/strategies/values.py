@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from relaytext import ir
 from relaytext.ir.attrs import Verbatim
 from relaytext.ir.dtypes import COMMON, int_range, layout
-from relaytext.ir.nodegraph import NodeGraph
 from relaytext.ir.ops import Field
+from relaytext.syntax.json.linking import linked
 from relaytext.target import Target, VirtualDevice
 from relaytext.testing.strategies.choices import Choices
 
@@ -49,7 +49,7 @@ def opaque(type_key: str, **fields: str) -> ir.Opaque:
     """A node of TVM's that has no class of ours. A field that holds "2" links to the string "n"."""
     nodes: list[dict[str, Any]] = [{"type_key": ""}, {"type_key": type_key, "attrs": fields}]
     nodes += [{"type_key": "runtime.String", "repr_str": "n"}] * ("2" in fields.values())
-    return ir.Opaque(NodeGraph({"root": 1, "nodes": nodes}), 1)
+    return ir.Opaque(linked({"root": 1, "nodes": nodes}), 1)
 
 
 class Values(Choices):
