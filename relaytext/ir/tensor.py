@@ -155,7 +155,6 @@ class Tensor(Frozen):
         self, rest = cls.unpack(packed)
         if rest:
             raise RelayValueError(f"a tensor declares {len(self.data):,} bytes of data, but more are present")
-        vars(self)["encoded"] = encoded
         return self
 
     @property

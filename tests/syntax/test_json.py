@@ -204,3 +204,10 @@ def test_every_kind_of_node_has_a_name_in_json():
     by_hand = {ir.Module, ir.Opaque, ir.MetaRef, ir.OpaqueExpr, ir.OpaqueType, ir.PrimFunc}
     nameless = set(public) - abstract - by_hand - set(KINDS.values())
     assert not nameless, "add these to the names in syntax/json/schema.py"
+
+
+def test_tensors_are_read_however_the_json_spells_them():
+    constant = rt.Constant(rt.Tensor("uint8", (9,), b"\xff" * 9))
+    text = rt.save_json(constant)
+    assert rt.load_json(text.replace("/", "\\/")).data == constant.data
+    assert "not valid base64" in refusal(text.replace("///", "/!/", 1), rt.load_json).message

@@ -57,8 +57,8 @@ def _checked_index(value: Any, count: int, place: int | str) -> int:
     return value
 
 
-def linked(document: Any) -> NodeGraph:
-    """The graph that decoded JSON describes."""
+def linked(document: Any, tensors: list[Tensor] | None = None) -> NodeGraph:
+    """The graph that decoded JSON describes. ``tensors`` are its tensors, if they were read apart."""
     if not isinstance(document, dict) or not isinstance(document.get("nodes"), list):
         raise GraphError('this is not a TVM node graph: it has no list of "nodes"', "nodes")
     if "heads" in document:
@@ -71,7 +71,7 @@ def linked(document: Any) -> NodeGraph:
     if not isinstance(encoded, list) or not all(isinstance(text, str) for text in encoded):
         raise GraphError('"b64ndarrays" must be a list of strings', "b64ndarrays")
     try:
-        tensors = [Tensor.decode(text) for text in encoded]
+        tensors = tensors or [Tensor.decode(text) for text in encoded]
     except RelayValueError as error:
         raise GraphError(str(error), "b64ndarrays") from None
     root = _checked_index(document.get("root"), len(document["nodes"]), "root")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import Any
 
 from relaytext.errors import CUT_SHORT, ParseError, RelayValueError, Source
+from relaytext.ir import Tensor
 from relaytext.ir.nodegraph import NodeGraph
 from relaytext.syntax.json.linking import GraphError, linked
 
@@ -19,6 +20,8 @@ TVM_VERSION = "0.19.0"
 # surrogate cannot be stored in a file, and an escape character could be taken for a colour code.
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _NEEDS_ESCAPE = re.compile('["\\\\\n\t\r\x1b\ud800-\udfff]')
+_TENSORS = re.compile(r'"b64ndarrays"\s*:\s*\[')
+_FIRST_TENSOR, _NEXT_TENSOR = re.compile(r'\s*"'), re.compile(r'\s*,\s*"')
 _VISIBLE = re.compile(r"\S")
 _STRING_OR_NO_BREAK_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|\xa0')
 
@@ -26,6 +29,8 @@ _STRING_OR_NO_BREAK_SPACE = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|\xa0')
 def read_graph(source: Source, start: int = 0) -> NodeGraph:
     """The graph whose JSON runs from ``start`` to the end of the text."""
     text = source.text
+    with suppress(ValueError, RecursionError):  # if this fails, the plain way below says what is wrong
+        return linked(*_with_tensors_cut_out(text, start))
     if "\xa0" in text:
         text = text[:start] + _STRING_OR_NO_BREAK_SPACE.sub(lambda match: match[1] or " ", text[start:])
     try:
@@ -42,6 +47,21 @@ def read_graph(source: Source, start: int = 0) -> NodeGraph:
         raise ParseError("this JSON is nested too deep or has too long a number", source, start) from None
     with located(source, start):
         return linked(document)
+
+
+def _with_tensors_cut_out(text: str, start: int) -> tuple[Any, list[Tensor]]:
+    """The decoded JSON, and apart from it the tensors, whose ends ``str.find`` reaches many times sooner."""
+    if not (opening := _TENSORS.search(text, start)):
+        raise ValueError("there is no list of tensors")
+    tensors: list[Tensor] = []
+    at = opening.end()
+    while quote := (_NEXT_TENSOR if tensors else _FIRST_TENSOR).match(text, at):
+        at = text.index('"', quote.end()) + 1
+        tensors.append(Tensor.decode(text[quote.end() : at - 1]))
+    document = json.loads(f"{text[start : opening.end()]}null{text[at:]}", strict=False)
+    if not isinstance(document, dict) or document.pop("b64ndarrays", None) != [None]:
+        raise ValueError("that list was not the graph's own")
+    return document, tensors
 
 
 def _next_visible(text: str, start: int) -> int:
