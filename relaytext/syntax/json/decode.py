@@ -120,11 +120,11 @@ class Decoder:
             elif name != "span":  # a span of another sort is left out
                 given[name] = self._as(field.kind, value, key)
         # TVM's passes copy a tuple's device to each field that is taken from it, and never read it there.
-        device = values.get(links.get("virtual_device_", 0)) or UNCONSTRAINED
-        if device is not UNCONSTRAINED and "virtual_device" not in given and kind is not ir.TupleGetItem:
-            self._as(VirtualDevice, device, "virtual_device_")
-            raise RelayValueError(f"a {self._key} cannot have a device; use on_device")
-        return kind(**given)
+        device = values.get(links.get("virtual_device_", 0))
+        if device is None or device is UNCONSTRAINED or "virtual_device" in given or kind is ir.TupleGetItem:
+            return kind(**given)
+        self._as(VirtualDevice, device, "virtual_device_")
+        raise RelayValueError(f"a {self._key} cannot have a device; use on_device")
 
     # Values
 
