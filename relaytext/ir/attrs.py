@@ -23,6 +23,7 @@ TYPE_KEY = "attrs_type_key"
 #: The only key of a call's attributes when they are a record that is absent or of an unknown class.
 RECORD = "__record__"
 
+_are_integers = frozenset({int}).issuperset
 _PLAIN = frozenset({str, bool, float, type(None)})
 
 
@@ -157,7 +158,7 @@ class _Measure:
         self.exprs: list[Expr] = []
 
     def mapping(self, items: Any, depth: int) -> dict[Any, Any]:
-        pairs = items.items() if type(items) is dict or isinstance(items, Mapping) else items
+        pairs = items if type(items) is list or not isinstance(items, Mapping) else items.items()
         written = {}
         try:
             for key, value in pairs:
@@ -172,10 +173,13 @@ class _Measure:
         self.size += 1
         if type(value) in _PLAIN or (type(value) is int and abs(value) < 2**63):
             return value
-        if isinstance(value, Meta):
-            return value._replace(value=self.frozen(value.value, depth))
+        if type(value) is Meta:
+            return Meta(value.type_key, self.frozen(value.value, depth), value.entry)
         if isinstance(value, (list, tuple)):
             self._reach(depth)
+            if _are_integers(map(type, value)) and sum(map(abs, value)) < 2**63:
+                self.size += len(value)
+                return tuple(value)
             return tuple([self.frozen(item, depth + 1) for item in value])
         if isinstance(value, Mapping):
             if not isinstance(value, Attrs):
@@ -201,7 +205,8 @@ class _Measure:
         return value
 
     def _reach(self, depth: int) -> None:
-        self.depth = max(self.depth, depth)
+        if depth > self.depth:
+            self.depth = depth
         check_extent("attribute value", depth, self.size)
 
 
@@ -288,12 +293,22 @@ def essential(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
     >>> essential(Attrs({"alpha": 1}), operators()["nn.leaky_relu"].fields)
     {'alpha': 1.0}
     """
-    implied = () if RECORD in attrs else fields.items()
-    found = {key: field.default for key, field in implied if field.required and field.default}
+    found = stated(attrs, fields)
+    for key, field in () if RECORD in attrs else fields.items():
+        if field.required and field.default:
+            found.setdefault(key, field.default)
+        elif field.required and field.may_be_left_out and plain(found.get(key, "")) is None:
+            del found[key]
+    return found
+
+
+def stated(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
+    """The same as TVM prints it, which shows a required attribute even if it is None."""
+    found = {}
     for key, value in attrs._written.items():
         if (field := fields.get(key)) is not None:
             value = converted(value, field)
-            if field.may_be_left_out and key not in found and _is_default(value, field):
+            if not field.required and _is_default(value, field):
                 continue
         found[key] = value
     return found

@@ -70,9 +70,15 @@ class Field(NamedTuple):
             return value
 
         def several(values: Any) -> tuple[Any, ...]:
-            if isinstance(values, str) or not hasattr(values, "__iter__"):
+            if type(values) not in (tuple, list) and (
+                isinstance(values, str) or not hasattr(values, "__iter__")
+            ):
                 refuse(values, "a list")
-            return tuple([value if isinstance(value, kind) else one(value) for value in values])
+            found = tuple(values)
+            for value in found:
+                if not isinstance(value, kind):
+                    return tuple(map(one, found))
+            return found
 
         return several if self.many else one
 

@@ -18,7 +18,7 @@ DTYPE = re.compile(rf"bool|({'|'.join(CODES)}|custom\[\w+\])([0-9]*)(?:x((?:vsca
 _DEFAULT_BITS = {"handle": 64, "bfloat": 16, "e4m3_float": 8, "e5m2_float": 8}
 
 
-class Layout(NamedTuple):
+class DataType(NamedTuple):
     kind: str
     bits: int
     lanes: int  # negative for a scalable vector
@@ -31,14 +31,16 @@ class Layout(NamedTuple):
         return f"{self.kind}{bits}{lanes}"
 
 
-def layout(dtype: str) -> Layout:
+def layout(dtype: str) -> DataType:
     match = DTYPE.fullmatch(dtype) if len(dtype) < 100 else None
     if match is None:
         raise RelayValueError(f"{clip(dtype)} is not a dtype{near_miss(dtype, COMMON)}")
     kind, bits, scalable, lanes = match.groups()
     if kind is None:
-        return Layout("uint", 1, 1)
-    found = Layout(kind, int(bits or _DEFAULT_BITS.get(kind, 32)), int(lanes or 1) * (-1 if scalable else 1))
+        return DataType("uint", 1, 1)
+    found = DataType(
+        kind, int(bits or _DEFAULT_BITS.get(kind, 32)), int(lanes or 1) * (-1 if scalable else 1)
+    )
     if not (0 < found.bits < 256 and 0 < abs(found.lanes) < 2**15):
         raise RelayValueError(f"{dtype} is not a dtype: it takes 1 to 255 bits and 1 to 32767 lanes")
     return found

@@ -8,16 +8,20 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from relaytext.ir.absent import kept_apart, values_of
-from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_written, essential, fields_of, leaves_of, value_key
+from relaytext.ir.attrs import NO_ATTRS, Attrs, as_written, essential, fields_of, leaves_of, value_key
+from relaytext.ir.dtypes import IntImm
 from relaytext.ir.expr import Call, Function, dependencies
 from relaytext.ir.module import Module
 from relaytext.ir.node import Constant, Expr, Op, OpaqueExpr, Var
 from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.order import post_order
-from relaytext.ir.types import TensorType, Type, TypeVar
+from relaytext.ir.spelling import Meta
+from relaytext.ir.types import AnyDim, TensorType, Type, TypeVar
 from relaytext.target import VirtualDevice
 
 TypeScope = ChainMap[str, str]
+#: The classes for which `==` between two of one class leaves nothing out, a width aside.
+_EXACT = frozenset({int, IntImm, bool, str, type(None), AnyDim, VirtualDevice})
 
 
 class Labeller:
@@ -49,15 +53,11 @@ class Labeller:
     def attrs(self, attrs: Attrs, op_name: str | None = None) -> str:
         key = id(attrs), op_name
         if key not in self._attrs:
-            fields = fields_of(op_name, attrs)
-            # Lifted functions are named by a hash of labels, in which `units=None` stands as TVM prints it.
-            nulls = (
-                {}
-                if RECORD in attrs
-                else {k: None for k, f in fields.items() if f.required and f.may_be_left_out}
-            )
-            self._attrs[key] = self.value(nulls | essential(attrs, fields)), attrs
+            self._attrs[key] = self.value(self.said_by(attrs, op_name)), attrs
         return self._attrs[key][0]
+
+    def said_by(self, attrs: Attrs, op_name: str | None) -> Mapping[Any, Any]:
+        return essential(attrs, fields_of(op_name, attrs))
 
     def value(self, value: Any) -> str:
         return value_key(value, self._digest)
@@ -233,7 +233,21 @@ def _plainly_same(u: Any, v: Any) -> bool:
     try:
         return marshal.dumps(u, 2) == marshal.dumps(v, 2)
     except ValueError:  # they hold something else
+        return _identical(u, v)
+
+
+def _identical(u: Any, v: Any) -> bool:
+    """The same for the values that importers leave: numbers of a stated width, or from the metadata."""
+    kind = type(u)
+    if kind is not type(v):
         return False
+    if kind is dict:
+        return _identical((*u, *u.values()), (*v, *v.values()))
+    if kind is tuple:
+        return len(u) == len(v) and all(map(_identical, u, v))
+    if kind is Meta:
+        return _identical(u.value, v.value)
+    return kind in _EXACT and u == v and (kind is not IntImm or u.dtype == v.dtype)
 
 
 def symbols_in(value: Any) -> list[Hashable]:
@@ -297,6 +311,10 @@ def _trace(root: Expr, labeller: Labeller) -> list[Hashable]:
     return trace
 
 
+def hash_with(labeller: Labeller, root: Expr) -> int:
+    return int(_digest(_trace(root, labeller))[:16], 16)
+
+
 def structural_hash(node: Any, map_free_vars: bool = False) -> int:
     """A 64-bit hash that is the same for structurally equal values, and the same in every run.
 
@@ -309,7 +327,7 @@ def structural_hash(node: Any, map_free_vars: bool = False) -> int:
         types = sorted((name, data.label(labeller)) for name, data in node.type_definitions.items())
         said = functions, types, labeller.attrs(node.attrs)
     elif isinstance(node, Expr):
-        said = _trace(kept_apart([node])[0], labeller)
+        return hash_with(labeller, kept_apart([node])[0])
     else:
         said = labeller.value(Attrs({"": node}))
     return int(_digest(said)[:16], 16)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from relaytext.errors import RelayTypeError
 from relaytext.ir.declare import Node
 from relaytext.ir.graph import roots_of
-from relaytext.ir.node import Expr, children_of, same_types
+from relaytext.ir.node import Expr, children_of, same_types, type_of
 from relaytext.ir.order import post_order
 
 N = TypeVar("N", bound=Node)
@@ -38,23 +38,25 @@ def replacements(
 
     done: dict[Expr, Expr] = dict(given)
     latest = done.get
+    #: The nodes that are not known to have kept their types.
+    retyped = {old for old, new in given.items() if not same_types((old,), (new,))}
     for old in post_order(roots, below if redirects else children_of, given) if order is None else order:
-        if given and old in given:
-            continue
-        if redirects and old in redirects:
-            done[old] = latest(redirects[old], redirects[old])
+        if old in done:
             continue
         new = old
-        if not old.is_atom:
-            before = old.children()
-            after = tuple(map(latest, before, before))
-            if after != before:
-                known = old.checked_type
-                new = old.remade(after, known if known and same_types(before, after) else None)
-        if rule and not isinstance(new := rule(old, new), Expr):
-            raise RelayTypeError(f"the rule must return an expression, but gave {new!r} for {old!r}")
+        if redirects and old in redirects:
+            new = latest(redirects[old], redirects[old])
+        else:
+            if not old.is_atom and (after := tuple(map(latest, before := old.children(), before))) != before:
+                is_kept = not retyped or retyped.isdisjoint(before)
+                new = old.remade(after, old.checked_type if is_kept else None)
+            if rule and not isinstance(new := rule(old, new), Expr):
+                raise RelayTypeError(f"the rule must return an expression, but gave {new!r} for {old!r}")
         if new is not old:
             done[old] = new
+            was = old.checked_type or (type_of(old) if old.is_atom else None)
+            if was is None or (was is not new.checked_type and was != type_of(new)):
+                retyped.add(old)
     return done
 
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir.declare import Frozen
-from relaytext.ir.dtypes import CODES, Layout, dtype_of, layout, normal_dtype, number_in_words
+from relaytext.ir.dtypes import CODES, DataType, dtype_of, layout, normal_dtype, number_in_words
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -77,7 +77,7 @@ def _read_header(packed: bytes | memoryview) -> tuple[str, tuple[int, ...], int,
     start = _HEAD.size + 8 * len(shape) + 8
     if size > (present := len(packed) - start):
         raise RelayValueError(f"a tensor declares {size:,} bytes of data, but only {present:,} are present")
-    dtype = _checked_dtype(str(Layout(_KINDS[code], bits, lanes)), shape, size)
+    dtype = _checked_dtype(str(DataType(_KINDS[code], bits, lanes)), shape, size)
     return dtype, tuple(shape), start, start + size
 
 

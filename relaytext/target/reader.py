@@ -212,9 +212,18 @@ def _label(kind: TargetKind, name: str) -> str:
     return f"option {name} of {kind.name}"
 
 
+#: The options that older releases of TVM had.
+_RETIRED = {
+    "target": "; older releases called the triple that, and it is now -mtriple",
+    **dict.fromkeys(("link-params", "unpacked-api", "interface-api"), "; it has moved to TVM's Executor"),
+    "system-lib": "; it has moved to TVM's Runtime",
+    **dict.fromkeys(("executor", "runtime"), "; it is now an argument of relay.build"),
+}
+
+
 def _unknown_option(kind: TargetKind, name: object) -> RelayValueError:
     if name == "features":
         return RelayValueError("a target's features come from its kind's parser and cannot be given")
-    hint = near_miss(name, kind.options) if isinstance(name, str) else ""
+    hint = _RETIRED.get(name) or near_miss(name, kind.options) if isinstance(name, str) else ""
     hint = hint or f"; it has {', '.join(sorted(kind.options))}"
     return RelayValueError(f"{kind.name} has no option {show(name)}{hint}")

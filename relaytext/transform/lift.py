@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 from relaytext.analysis.devices.annotations import (
     Marker,
@@ -33,12 +34,14 @@ from relaytext.ir import (
     Var,
     rebuild,
     replacements,
-    structural_hash,
     type_of,
     walk,
 )
+from relaytext.ir.attrs import fields_of, spelling_of, stated
+from relaytext.ir.equality import Labeller, hash_with
 from relaytext.ir.graph import Scope
 from relaytext.ir.node import children_of
+from relaytext.ir.ops import Field
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
@@ -63,6 +66,18 @@ def _outside_primitives(node: Expr) -> Sequence[Expr]:
     return () if type(node) is Function and is_primitive(node) else node.children()
 
 
+class _Namer(Labeller):
+    """The names of lifted functions are part of the format of goldens, so what they hash is fixed."""
+
+    def said_by(self, attrs: Attrs, op_name: str | None) -> Mapping[Any, Any]:
+        fields = {} if op_name == "dft" else dict(fields_of(op_name, attrs))
+        if "exclusive" in fields:
+            fields["exclusive"] = Field("Integer", False, 0)
+            if spelling_of(attrs):  # they are from one of TVM's records, which has this field even if False
+                attrs = Attrs({"exclusive": False}) | attrs
+        return stated(attrs, fields)
+
+
 class _Lifter:
     def __init__(self, mod: Module) -> None:
         self.mod = mod
@@ -81,6 +96,7 @@ class _Lifter:
         self.functions = dict(mod.functions)
         #: What each node was before the functions within it were lifted.
         self.originals: dict[Expr, Expr] = {}
+        self.namer = _Namer()
         self.names: dict[Hashable, str] = {}
         self.namesakes: Counter[int] = Counter()
         #: A number for each domain, which is the same for those with the same devices throughout.
@@ -147,7 +163,7 @@ class _Lifter:
                 return GlobalVar(name, checked_type=function.checked_type)
             return Call(GlobalVar(name), tuple(values), checked_type=function.checked_type)
 
-        digest = structural_hash(lifted)
+        digest = hash_with(self.namer, lifted)
         key = digest, tuple(captured), self.unwritten_devices(old)
         if key not in self.names:
             name = f"lifted_name{digest}"

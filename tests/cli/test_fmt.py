@@ -94,6 +94,8 @@ def test_write_keeps_line_ends_and_links(command, file, tmp_path):
     ("text", "reason"),
     [
         ("fn (%r) {\n%0 = ref_write(%r, 1);\nref_read(%r) }", ":2:1: %0 is never used"),
+        ("fn (%x: Tensor[(3, /* rows */ 9), int8]){%x}", ":1:9: a comment within a type or a device"),
+        ("f( at=VirtualDevice(device_type=2 // the big card\n))", "a comment within a type or a device"),
         ("free_var %spare; 1", "%spare is never used"),
         ("fn (%x) { let %x = %x; %x }", "%x hides another variable"),
         ("fn (%x) { %x /* ty=what I think */ }", "1:14: this type or span comment would have no place"),

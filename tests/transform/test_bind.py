@@ -126,3 +126,37 @@ def test_a_long_chain_does_not_recurse():
         return f"fn ({head}) {{ let %v0 = {first}; {lets} %v5000 }}"
 
     assert_is(rt.Bind(rt.parse_expr(chain("%x", "%x")), {"x": 1}), chain("", "1"))
+
+
+def test_an_array_stays_on_the_device_of_its_parameter():
+    function = rt.parse_expr('fn (%k <virtual_device="cuda:0">: Tensor[(3), float32]) { sqrt(%k) }')
+    config = rt.CompilationConfig(["llvm", "cuda"], fallback_device_type="cpu")
+    for each in (function, rt.Bind(function, {"k": np.ones(3, "float32")})):
+        planned = rt.plan_devices(rt.Module.from_expr(each), config)
+        (call,) = [node for node in rt.walk(planned) if getattr(node, "op_name", "") == "sqrt"]
+        assert str(rt.placement(planned)[call]) == "cuda:0"
+    value = rt.const(np.ones(3, "float32"))
+    assert rt.Bind(function, {"k": value}).body.args == (value,)
+
+
+def test_an_expression_that_is_given_by_name_must_fit():
+    function = rt.parse_expr("fn (%k: Tensor[(?, 2), int16]) { %k }")
+    wrong = rt.const(np.ones((2, 3), "int16"))
+    with pytest.raises(rt.RelayTextError, match=r"%k is Tensor\[\(\?, 2\), int16\], but"):
+        rt.Bind(function, {"k": wrong})
+    assert rt.Bind(function, {function.params[0]: wrong}).body is wrong
+    assert rt.Bind(function, {"k": rt.const(np.ones((7, 2), "int16"))}).params == ()
+
+
+def test_a_number_can_be_a_bfloat16():
+    function = rt.parse_expr("fn (%k: bfloat16) { %k }")
+    assert [rt.Bind(function, {"k": k}).body.numpy() for k in (-1.5, 257, 259)] == [-1.5, 256, 260]
+    with pytest.raises(rt.RelayTextError, match="does not fit"):
+        rt.Bind(function, {"k": 3.4e38})
+
+
+@pytest.mark.parametrize(("dtype", "name"), [("bfloat16", "bfloat16"), ("e4m3_float8", "float8_e4m3fn")])
+def test_the_arrays_of_ml_dtypes_are_taken(dtype, name):
+    array = np.array([0.5, 3], getattr(pytest.importorskip("ml_dtypes"), name))
+    bound = rt.Bind(rt.parse_expr(f"fn (%k: Tensor[(2), {dtype}]) {{ %k }}"), {"k": array}).body.data
+    assert (bound.dtype, bytes(bound.data)) == (dtype, array.tobytes())

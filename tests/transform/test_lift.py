@@ -94,3 +94,75 @@ def test_names_are_the_same_in_another_run():
     script = "import relaytext as r, sys; print(*r.lambda_lift(r.parse(sys.argv[1])).functions)"
     other = subprocess.run([sys.executable, "-c", script, text], capture_output=True, text=True, check=True)
     assert other.stdout.split() == list(lift(text, plan=False)[0].functions)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        (
+            (
+                "def @main(%gain: float32) { fn (%v: Tensor[(2, ?), float32]) { nn.softmax(%v * %gain,"
+                " axis=0) } }"
+            ),
+            "lifted_name9306401787454960357",
+        ),
+        (
+            ("def @main[T](%seed: T) { fn [U](%u: U, %k: fn [V](V, T) -> V) -> (T, U) { (%seed, %u) } }"),
+            "lifted_name18167417435796605718",
+        ),
+        (
+            (
+                "type Pair { Both(int32, int32), Neither } def @main(%p: Pair) { fn () { match? (%p) {"
+                " Both(%l, _) => (%l, 2i64).0, } } }"
+            ),
+            "lifted_name4932428755711290703",
+        ),
+        (
+            (
+                'def @main(%n <virtual_device="cuda:1">: int32) { let %f = fn (%i: int32, Inline=1) { '
+                "if (%i < %n) { %f(%i + 1) } else { let %r = ref(%i); ref_write(%r, "
+                "meta[relay.Constant][3]); ref_read(%r) } }; %f(0) }"
+            ),
+            "lifted_name17459180030699935314",
+        ),
+        (
+            "def @main(%w) { fn (%v) { (nn.dense(%v, %w), transpose(%v, axes=None), "
+            "cumsum(%v, exclusive=False), cumprod(%v, exclusive=0), qnn.dequantize(%v, 1f, 0)) } }",
+            "lifted_name331623577260271733",
+        ),
+    ],
+)
+def test_the_names_that_stored_goldens_hold_do_not_change(text, name):
+    assert name in rt.lambda_lift(rt.parse(text))
+
+
+def references(node):
+    return [each for each in rt.walk(node) if isinstance(each, rt.RefCreate)]
+
+
+@pytest.mark.parametrize("plan", [False, True])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "let %bump = fn () { ref_write(%0, 2) }; %bump(); ref_read(%0)",
+        "(fn () { ref_write(%0, 2) }, fn () { ref_read(%0) })",
+        "(%0, fn (%a) { fn (%b) { ref_write(%0, add(%a, %b)) } })",
+        "let %loop = fn (%n) { ref_write(%0, %loop(%n)) }; (%loop, %0)",
+    ],
+)
+def test_a_value_from_outside_is_captured_and_not_copied(rest, plan):
+    lifted, added = lift(f"def @main() {{ %0 = ref(1); {rest} }}", plan)
+    assert len(references(lifted["main"])) == 1
+    assert [references(function) for function in added.values()] == [[]] * len(added)
+
+
+def test_a_value_that_only_the_closure_uses_is_computed_there():
+    lifted, _ = lift("def @main() { %0 = ref(1); fn () { (%0, %0) } }", plan=False)
+    assert references(lifted["main"]) == []
+
+
+def test_closures_over_one_chain_stay_small():
+    chain = " ".join(f"%{i + 1} = exp(%{i});" for i in range(200))
+    closures = ", ".join(f"fn () {{ %{i + 1} }}" for i in range(200))
+    lifted, _ = lift(f"def @main(%x) {{ %0 = exp(%x); {chain} (%200, {closures}) }}", plan=False)
+    assert len(list(rt.walk(lifted))) < 2000

@@ -27,8 +27,8 @@ Cuts = Mapping[int, int]
 class Fault(Exception):
     """A mistake in the text, ``shift`` characters into the token numbered ``at``."""
 
-    def __init__(self, message: str, at: int, shift: int = 0) -> None:
-        self.message, self.at, self.shift = message, at, shift
+    def __init__(self, complaint: str, at: int, shift: int = 0, advice: str = "") -> None:
+        self.complaint, self.message, self.at, self.shift = complaint, complaint + advice, at, shift
 
 
 @cache

@@ -163,8 +163,10 @@ def read_number(token: str) -> float:
     return IntImm(f"{'uint' if letter == 'u' else 'int'}{bits or 32}", int(sign + whole))
 
 
-def read_scalar(token: str) -> Tensor:
-    """The value of a literal in an expression."""
+def read_scalar(token: str, dtype: str | None = None) -> Tensor:
+    """The value of a literal in an expression. ``dtype`` is that of one without a suffix."""
+    if dtype:
+        return Tensor.of(read_number(f"{token}{dtype[0]}64"))
     if token in ("True", "False"):
         return Tensor.of(token == "True")
     value = read_number(token)

@@ -10,7 +10,7 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayTextError, RelayValueError, clip
 from relaytext.ir import Attrs, Expr, MetaRef, Opaque, Type
-from relaytext.ir.attrs import BARE_KEYS, NO_ATTRS, TYPE_KEY, Meta, as_written, essential, plain
+from relaytext.ir.attrs import BARE_KEYS, NO_ATTRS, TYPE_KEY, Meta, as_written, plain, stated
 from relaytext.ir.declare import REQUIRED
 from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.limits import MAX_DIGITS
@@ -168,7 +168,7 @@ class Decoder:
                 fields[key].type == "String" and not text.isdigit()
             )
             values[key] = _PLAIN.get(fields[key].type, str)(text) if is_plain else self._raw(key)
-        said = essential(Attrs(values), fields)
+        said = stated(Attrs(values), fields)
         shown = {
             key: said.get(key) for key, f in fields.items() if key in said or (f.required and key in values)
         }

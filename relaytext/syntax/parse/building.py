@@ -5,11 +5,10 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any, TypeVar
 
-from relaytext.errors import CUT_SHORT
 from relaytext.ir.limits import MAX_COARSE_TOKEN
 from relaytext.syntax.grammar.lexer import Fault, lexer_for
 from relaytext.syntax.parse import lalr
-from relaytext.syntax.parse.messages import explain
+from relaytext.syntax.parse.messages import CutShort, explain
 
 T = TypeVar("T")
 
@@ -20,18 +19,15 @@ class Builder:
     def __init__(self) -> None:
         self.tokens: list[str] = []
         self._kinds: dict[str, dict[str, int]] = {}
-        self._methods: lalr.Methods | None = None
 
     def run(self, start: str, tokens: list[str], kinds: dict[str, int]) -> Any:
-        outer = self.tokens, self._methods
-        self.tokens = tokens
-        self._methods = methods = self._methods or lalr.Methods(self)
+        outer, self.tokens = self.tokens, tokens
         try:
-            return lalr.run(start, map(kinds.__getitem__, tokens), methods)
+            return lalr.run(start, map(kinds.__getitem__, tokens), self)
         except lalr.Unexpected as error:
             raise explain(error, tokens) from None
         finally:
-            self.tokens, self._methods = outer  # which also frees the builder of its bound methods
+            self.tokens = outer
 
     def decode(self, start: str, text: str, at: int, builder: Builder | None = None) -> Any:
         """Parse ``text``, the token numbered ``at``, from another start rule."""
@@ -43,12 +39,16 @@ class Builder:
         try:
             return (builder or self).run(start, tokens, kinds)
         except Fault as fault:
-            message = fault.message
-            if self.tokens[at + 1]:  # it is only the token that ends early
-                message = message.removeprefix(f"{CUT_SHORT}: ")
+            # Unless the text ends here too, it is only the token that ends early.
+            message = (
+                fault.complaint if isinstance(fault, CutShort) and self.tokens[at + 1] else fault.message
+            )
             raise Fault(
                 message, at, next(islice(lexer.offsets(text), fault.at, None)) + fault.shift
             ) from None
+
+    def same(self, item: T) -> T:
+        return item
 
     def first(self, item: T) -> list[T]:
         return [item]

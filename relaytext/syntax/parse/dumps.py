@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from relaytext.syntax.grammar.lexer import Fault, terminal
+from relaytext.syntax.parse.messages import DefinedTwice, Misplaced
 
 #: The start of a dump, which in a log may come after a prefix, a bracket or a banner.
 DUMP_START = re.compile(
@@ -20,10 +21,10 @@ def is_log(text: str, tokens: list[str], fault: Fault, offset: int) -> bool:
     """Whether the fault is in text between dumps, or is the start of a second one."""
     before = tokens[: fault.at]
     line_start = text.rfind("\n", 0, offset) + 1
-    if "defined twice" in fault.message:
+    if isinstance(fault, DefinedTwice):
         return tokens[fault.at] == "@main"
     if terminal("HEADER").fullmatch(tokens[fault.at]):
-        return fault.message.startswith("expected")
+        return isinstance(fault, Misplaced)
     in_block = before.count("{") + before.count("{virtual_device=") > before.count("}")
     in_signature = before.count("(") > before.count(")") and "def" in before
     if in_block or in_signature or _CODE_LINE.match(text, line_start):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from relaytext.ir import (
@@ -24,15 +25,16 @@ from relaytext.ir import (
     RefRead,
     RefWrite,
     Tensor,
+    TensorType,
     Tuple,
     TupleGetItem,
     TupleType,
     Var,
 )
-from relaytext.ir.attrs import NO_ATTRS, short_devices
+from relaytext.ir.attrs import DEVICE_OPERATORS, NO_ATTRS, short_devices
 from relaytext.ir.ops import operators
 from relaytext.ir.spelling import PLAIN, Spelling, Text
-from relaytext.syntax.grammar.lexer import Fault, lexer_for
+from relaytext.syntax.grammar.lexer import Fault, is_comment, lexer_for, terminal
 from relaytext.syntax.grammar.literals import (
     is_capitalised,
     is_signature,
@@ -51,6 +53,7 @@ _BINARY = {
     **{"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"},
 }
 _REFERENCES: dict[str, Any] = {"ref": RefCreate, "ref_read": RefRead, "ref_write": RefWrite}
+_UNSUFFIXED = re.compile(r"-?[0-9.]+(?:e[-+]?[0-9]+)?")
 _LONGEST_SIGNATURE = 2000
 
 
@@ -89,7 +92,11 @@ class ExpressionBuilder(StatementBuilder):
         name = read_word(token)
         node: Expr | None = self.constructors.get(name)
         if node is None:
-            node = (Constructor if is_capitalised(name) else Op)(name, source=self.source, at=at)
+            node = (
+                Constructor(name, source=self.source, at=at)
+                if is_capitalised(name)
+                else Op.make(name, self.source, at)
+            )
         lacks_sigil = type(node) is Op and self.next_token(at) != "(" and self.scopes.find(f"%{token}")
         if lacks_sigil and name not in operators():
             self.stray_types.append(at)  # a variable without its %, unless it is a type among fields
@@ -101,9 +108,22 @@ class ExpressionBuilder(StatementBuilder):
         token = self.tokens[at]
         if token in self.constructors and self._is_numbered_constructor(at):
             return self.name(at)
+        if token[-1].isdigit() and (dtype := self._dtype_in_comment(at)):
+            return Constant(
+                read_scalar(token, dtype), source=self.source, at=at, spelling=Spelling(digits=token)
+            )
         if token not in self._scalars:
             self._scalars[token] = read_scalar(token)
-        return Constant(self._scalars[token], source=self.source, at=at)
+        return Constant.make(self._scalars[token], self.source, at)
+
+    def _dtype_in_comment(self, at: int) -> str | None:
+        """TVM 0.7 and before gave a 64-bit scalar no suffix, so only its comment tells."""
+        if not _UNSUFFIXED.fullmatch(self.tokens[at]):
+            return None
+        while is_comment(self.tokens[at := at + 1]):
+            if terminal("ANNOTATION").fullmatch(self.tokens[at]) and (found := self.annotation(at)[0]):
+                return next((dtype for dtype in ("int64", "float64") if found == TensorType((), dtype)), None)
+        return None
 
     def _is_numbered_constructor(self, at: int) -> bool:
         """One of TVM's passes names constructors 0, 1, ... Unlike a number, one is called or has a temp."""
@@ -128,7 +148,7 @@ class ExpressionBuilder(StatementBuilder):
     def call(self, callee: Expr, start: int, args: list[Expr] | None, end: int) -> Expr:
         if self.stray_types or type(callee) is Constructor:
             return self._unusual_call(callee, start, args or [], end)
-        return Call(callee, tuple(args) if args else (), source=self.source, at=start - 1)
+        return Call.make(callee, tuple(args) if args else (), NO_ATTRS, (), self.source, start - 1)
 
     def _unusual_call(self, callee: Expr, start: int, args: list[Expr], end: int) -> Expr:
         attrs = NO_ATTRS
@@ -173,9 +193,13 @@ class ExpressionBuilder(StatementBuilder):
 
     def call_with_attrs(self, callee: Expr, start: int, args: list[Expr] | None, parts: list[Attr]) -> Expr:
         attrs = self.attrs(parts)
-        if type(callee) is Op and (short := short_devices(callee.name, attrs)):
+        if (
+            type(callee) is Op
+            and callee.name in DEVICE_OPERATORS
+            and (short := short_devices(callee.name, attrs))
+        ):
             attrs |= {key: self.as_device(attrs[key], parts[0][-1]) for key in short}
-        return Call(callee, tuple(args) if args else (), attrs, source=self.source, at=start - 1)
+        return Call.make(callee, tuple(args) if args else (), attrs, (), self.source, start - 1)
 
     def binary(self, left: Expr, at: int, right: Expr) -> Expr:
         return Call(Op(_BINARY[self.tokens[at]]), (left, right), source=self.source, at=at)

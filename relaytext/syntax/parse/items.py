@@ -23,13 +23,15 @@ from relaytext.ir import (
     TypeVar,
     walk,
 )
-from relaytext.ir.attrs import NO_ATTRS, Meta
+from relaytext.ir.attrs import NO_ATTRS, Meta, Verbatim
 from relaytext.ir.declare import settle
+from relaytext.ir.node import tir_lines
 from relaytext.ir.spelling import Text
 from relaytext.syntax.grammar.lexer import Fault
 from relaytext.syntax.grammar.literals import read_word, without_sigil
 from relaytext.syntax.parse.comments import CommentCollector
 from relaytext.syntax.parse.expressions import ExpressionBuilder
+from relaytext.syntax.parse.messages import DefinedTwice
 from relaytext.syntax.parse.metadata import Table, is_record
 from relaytext.syntax.parse.statements import FunctionHead
 from relaytext.syntax.parse.values import Attr
@@ -76,16 +78,26 @@ class FileBuilder(ExpressionBuilder):
         if not self.table.has_given_nodes:
             settle(function, "_texts", frozenset([self.source]))  # which saves the module a walk
         self._define(at, function)
+        if self.tokens[at][-1] == ">":
+            self._refuse_angle_brackets(at, function)
         if function.params:
             self.definitions[function.params[0]] = function, self.block_end
         if self.comments:
             self.comments.statement(start, self.block_end, at)
 
+    def _refuse_angle_brackets(self, at: int, function: Function) -> None:
+        """TVM's reference writes ``@f<a>``, which would be read as a name and a free type variable."""
+        name, _, param = self.tokens[at][:-1].partition("<")
+        types = filter(None, [function.ret_type, *(var.type_annotation for var in function.params)])
+        if not function.type_params and any(param in type_.free_names for type_ in types):
+            message = f"type parameters go in square brackets, as in {clip(name)}[{clip(param)}]"
+            raise Fault(message, at, len(name))
+
     def _define(self, at: int, function: Function | PrimFunc) -> None:
         name = without_sigil(self.tokens[at])
         if earlier := self._functions.get(name):
             line = self.source.location(earlier.at).line
-            raise Fault(f"@{clip(name)} is defined twice; the first is on line {line}", at)
+            raise DefinedTwice(f"@{clip(name)} is defined twice; the first is on line {line}", at)
         self._functions[name] = function
 
     def _finished(self, root: E) -> E:
@@ -151,6 +163,14 @@ class FileBuilder(ExpressionBuilder):
         if self.comments:
             self.comments.statement(start, end or at, at)
             self.comments.arms(brace or at, end or at, [self.comments.arm(c.at) for c in constructors or ()])
+
+    def debug_attrs(self, at: int) -> None:
+        """A debug build lists the module's attributes in a form that says too little to interpret."""
+        token = self.tokens[at].replace("\xa0", " ")
+        _, *parts = re.split(r"\n[^\S\n]*'([^'\n]*)' = ", token[:-1])
+        values = [Verbatim("\n".join(tir_lines(text))) for text in parts[1::2]]
+        written = [(key, value, at) for key, value in zip(parts[::2], values, strict=True)]
+        self._attrs = self.attrs([(self._attrs or NO_ATTRS, at), *written])
 
     def file(self, *_: Any) -> Module:
         if not (self.header_text or self._functions or self._types or self._attrs):

@@ -1,8 +1,13 @@
-"""The shift/reduce loop over Lark's table. It calls a builder's methods, and makes no tree."""
+"""The shift/reduce loop over Lark's table. It calls a builder's methods, and makes no tree.
+
+The stack holds a value and a state for each symbol that has been read. The latest symbol's are kept in
+local variables instead, since most rules take that symbol alone.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from operator import itemgetter
 from typing import Any
 
@@ -10,11 +15,15 @@ from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.syntax.grammar.lexer import KIND, KINDS, Fault
 from relaytext.syntax.grammar.table import END, load_table
 
-# A state is a list with a place for each symbol. That of a token holds the state to shift to, a reduction,
-# or None. That of a rule holds a list which gives the next state for each token that may follow.
+# A state is a list with a column for each symbol. That of a token holds the state to shift to, a Reduction,
+# or None. That of a rule holds a list: for each token that may follow, the state to go to once it is known,
+# and last the state that the table gives.
 State = list[Any]
 _SKIPPED = {KIND["COMMENT"], KIND["ANNOTATION"]}
-_SAME = "same"
+#: The bottom of the stack holds what every rule can pick: None for a part that is absent, and the builder.
+_ABSENT, _BUILDER = 0, 1
+#: How many symbols an error message looks back.
+_LOOK_BACK = 200
 
 
 class Unexpected(Exception):
@@ -24,24 +33,34 @@ class Unexpected(Exception):
         self.at, self.expected = at, expected
 
 
-def _reduction(column: int, builder: str, length: int, taken: list[int | None]) -> tuple[Any, ...]:
-    # The stack alternates values and states, above a None that stands for every absent part.
-    places = [0 if position is None else 2 * (position - length) for position in taken]
-    one = slice(places[0], places[0] + 1) if places else slice(0, 0)
-    pick = itemgetter(*places) if len(places) > 1 else itemgetter(one)
-    return builder, pick, -2 * length - 1, slice(-2 * length or 1 << 60, None), column
+class Reduction:
+    """One rule of the grammar. ``taken`` has the position of each symbol that its method takes."""
+
+    __slots__ = ("column", "method", "length", "takes_latest", "hands_on", "arguments", "symbols")
+
+    def __init__(self, column: int, method: str, length: int, taken: list[int | None]) -> None:
+        self.column, self.method, self.length = column, method, length
+        self.takes_latest = length == 1 and taken == [0]
+        #: Whether it only gives a symbol another name, and so can be skipped.
+        self.hands_on = self.takes_latest and method == "same"
+        places = [_ABSENT if position is None else 2 * (position - length) for position in taken]
+        self.arguments = (
+            itemgetter(_BUILDER, *places) if places else itemgetter(slice(_BUILDER, _BUILDER + 1))
+        )
+        #: Where its symbols are on the stack.
+        self.symbols = slice(-2 * length, None) if length else slice(0, 0)
 
 
 def _link() -> dict[str, tuple[State, State]]:
+    """The first and the last state of each start rule."""
     table = load_table()
     columns = {name: i for i, name in enumerate([*KINDS, *dict.fromkeys(rule[0] for rule in table["rules"])])}
-    reductions = [_reduction(columns[symbol], *rest) for symbol, *rest in table["rules"]]
+    reductions = [Reduction(columns[symbol], *rest) for symbol, *rest in table["rules"]]
     states: list[State] = [[None] * len(columns) for _ in table["states"]]
+    not_yet_known: list[State | None] = [None] * len(KINDS)
     for state, (shifts, reduces) in zip(states, table["states"], strict=True):
         for symbol, target in shifts.items():
-            state[columns[symbol]] = (
-                states[target] if symbol in KIND else [*[None] * len(KINDS), states[target]]
-            )
+            state[columns[symbol]] = states[target] if symbol in KIND else [*not_yet_known, states[target]]
         for rule, symbols in reduces.items():
             reduction = reductions[int(rule)]
             for symbol in symbols.split():
@@ -53,59 +72,60 @@ _STARTS = _link()
 
 
 def _goto(below: State, column: int, kind: int) -> State:
-    """The state after a rule, past any rules of one symbol that would only hand its value on."""
+    """The state after a rule, past any rules that would only hand its value on."""
     state: State = below[column][-1]
-    while type(action := state[kind]) is tuple and action[0] == _SAME and action[2] == -3:
-        state = below[action[4]][-1]
+    while type(action := state[kind]) is Reduction and action.hands_on:
+        state = below[action.column][-1]
     below[column][kind] = state
     return state
 
 
-class Methods(dict[str, Callable[..., Any]]):
-    """A builder's methods by name, bound on first use."""
-
-    def __init__(self, builder: object) -> None:
-        super().__init__({_SAME: lambda value: value})
-        self._builder = builder
-
-    def __missing__(self, name: str) -> Callable[..., Any]:
-        method = self[name] = getattr(self._builder, name)
-        return method  # type: ignore[no-any-return]
+@cache
+def _methods(builder: type) -> dict[str, Callable[..., Any]]:
+    return {name: getattr(builder, name) for _, name, *_ in load_table()["rules"] if hasattr(builder, name)}
 
 
-def run(start: str, kinds: Iterable[int], methods: Methods) -> Any:
+def run(start: str, kinds: Iterable[int], builder: Any) -> Any:
     """Parse tokens of the given kinds. A builder gets a token as its number."""
+    methods = _methods(builder.__class__)
     state, goal = _STARTS[start]
-    stack: list[Any] = [None, state]
+    below = state
+    stack: list[Any] = [None, builder]
+    value = None
     at = 0
     try:
         for at, kind in enumerate(kinds):
             action = state[kind]
-            while type(action) is tuple:
-                builder, pick, under, top, column = action
-                below = stack[under]
-                state = below[column][kind] or _goto(below, column, kind)
-                stack[top] = methods[builder](*pick(stack)), state
+            while type(action) is Reduction:
+                if action.takes_latest:
+                    value = methods[action.method](builder, value)
+                else:
+                    stack.append(value)
+                    stack.append(state)
+                    value = methods[action.method](*action.arguments(stack))
+                    del stack[action.symbols]
+                    below = stack[-1]
+                state = below[action.column][kind] or _goto(below, action.column, kind)
                 action = state[kind]
             if action is not None:
-                state = action
-                stack += at, state
+                stack.append(value)
+                stack.append(state)
+                below, state, value = state, action, at
             elif state is goal and kind == KIND[END]:
                 break
             elif kind not in _SKIPPED:
-                raise Unexpected(at, {name for name in KINDS if _accepts(stack, KIND[name], goal)})
+                states = [*stack[_BUILDER + 2 :: 2][-_LOOK_BACK:], state]
+                raise Unexpected(at, {name for name in KINDS if _accepts(states[:], KIND[name], goal)})
     except (RelayValueError, RelayTypeError) as error:
         raise Fault(str(error), max(at - 1, 0)) from None
-    return stack[-2]
+    return value
 
 
-def _accepts(stack: list[Any], kind: int, goal: State) -> bool:
+def _accepts(states: list[State], kind: int, goal: State) -> bool:
     """Whether a token would be shifted. The table alone says too much, since LALR merges states."""
-    states = stack[-400:][1::2]
-    while type(action := states[-1][kind]) is tuple:
-        length = (-action[2] - 1) // 2
-        if length >= len(states):
+    while type(action := states[-1][kind]) is Reduction:
+        if action.length >= len(states):
             return True
-        del states[len(states) - length :]
-        states.append(states[-1][action[4]][-1])
+        del states[len(states) - action.length :]
+        states.append(states[-1][action.column][-1])
     return action is not None or (states[-1] is goal and kind == KIND[END])

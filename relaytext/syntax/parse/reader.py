@@ -21,6 +21,7 @@ from relaytext.syntax.parse.comments import OMITTED, CommentCollector, respell
 from relaytext.syntax.parse.cuts import cuts_in
 from relaytext.syntax.parse.dumps import is_log
 from relaytext.syntax.parse.items import FileBuilder
+from relaytext.syntax.parse.messages import wrapped_line
 from relaytext.syntax.parse.metadata import Table
 
 MetaTable = Mapping[str, Sequence[Any]]
@@ -193,5 +194,7 @@ class _Attempt:
     def error(self, fault: Fault) -> ParseError:
         offset = self.source.offset(fault.at) + fault.shift
         hint = "\nThis looks like a log; `relaytext log` and read_log find the dumps in one."
+        if wrapped := wrapped_line(self.source.text, offset):  # which makes any other advice wrong
+            return ParseError(fault.complaint + wrapped, self.source, offset)
         is_a_log = is_log(self.source.text, self._tokens, fault, offset)
         return ParseError(fault.message + hint * is_a_log, self.source, offset)

@@ -61,7 +61,7 @@ class StatementBuilder(ValueBuilder):
             if key.endswith(REBOUND):
                 return self._rebound(name, at, bare=placed is None and type_ is None)
             key = key_of(name)
-        var = Var(name, type_, source=self.source, at=at)
+        var = Var.make(name, type_, UNCONSTRAINED, self.source, at)
         if placed is not None:
             settle(var, "virtual_device", placed[0])
             respell(var, angled=placed[1])
@@ -166,7 +166,7 @@ class StatementBuilder(ValueBuilder):
 
     def fold(self, statements: list[Statement], body: Expr) -> Expr:
         for var, value, at, hidden in filter(None, reversed(statements)):
-            body = Let(var, value, body, source=self.source, at=at)
+            body = Let.make(var, value, body, self.source, at)
             self.scopes.unbind(hidden)
         return body
 

@@ -25,10 +25,9 @@ from relaytext.ir import (
     TypeCall,
     TypeVar,
 )
-from relaytext.ir.attrs import BARE_KEYS, Meta, as_written
-from relaytext.ir.declare import settle
+from relaytext.ir.attrs import BARE_KEYS, TYPE_KEY, Meta, as_written
 from relaytext.ir.dtypes import DTYPE, normal_dtype
-from relaytext.ir.ops import operators
+from relaytext.ir.ops import operators, records
 from relaytext.ir.spelling import DeviceName, Text
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.syntax.grammar.lexer import Fault, terminal
@@ -50,6 +49,9 @@ Attr = tuple[Any, Any, int] | tuple[Attrs, int]
 Annotation = tuple[Type | None, Span | None]
 
 _SHARED = frozenset({Op, GlobalVar, Constructor})
+_set_type, _set_span = vars(Expr)["checked_type"].__set__, vars(Expr)["span"].__set__  # a quicker `settle`
+_PLAIN_TENSOR = terminal("PLAIN_TENSOR")
+_SPAN_KEY = re.compile(r"(?:^|\s)span(?: = ?|=)")
 _SPAN = re.compile(r"(.*):(-?[0-9]{1,10}):(-?[0-9]{1,10})", re.DOTALL)
 
 
@@ -66,8 +68,8 @@ class ValueBuilder(Builder):
         self._annotations: dict[str, Annotation] = {}
         self._comment_types: dict[str, Type | None] = {}
 
-    def _once(self, start: str, at: int, text: str = "") -> Any:
-        token = text or self.tokens[at]
+    def _once(self, start: str, at: int) -> Any:
+        token = self.tokens[at]
         builder = DeviceBuilder() if start == "device" else self
         value = self._decoded[token] = self.decode(start, token, at, builder)
         return value
@@ -76,6 +78,14 @@ class ValueBuilder(Builder):
 
     def tensor_token(self, at: int) -> Any:
         return self._decoded.get(self.tokens[at]) or self._once("tensor", at)
+
+    def plain_tensor(self, at: int) -> Any:
+        return self._decoded.get(self.tokens[at]) or self._plain_tensor(self.tokens[at])
+
+    def _plain_tensor(self, token: str) -> TensorType:
+        sizes, _, dtype = token[len("Tensor[(") : -1].partition("), ")
+        found = self._decoded[token] = TensorType.make(tuple(map(int, sizes.split(", "))), dtype)
+        return found
 
     def tensor(self, shape: list[Dim] | None, dtype: int | None) -> TensorType:
         return TensorType(shape or (), "" if dtype is None else self._dtype(dtype))
@@ -160,30 +170,33 @@ class ValueBuilder(Builder):
     # Comments
 
     def annotated(self, node: Expr, at: int) -> Expr:
-        """Give a node what its comment says, unless an earlier one has."""
-        checked_type, span = self._annotations.get(self.tokens[at]) or self._annotation(at)
-        if node.source is self.source and type(node) not in _SHARED:  # never one that the caller gave
+        """Give a node what its comment says, unless an earlier one has, or the node is the caller's."""
+        checked_type, span = self._annotations.get(self.tokens[at]) or self.annotation(at)
+        if node.source is self.source and type(node) not in _SHARED:
             if node.checked_type is None:
-                settle(node, "checked_type", checked_type)
+                _set_type(node, checked_type)
             if span is not None and node.span is None:
-                settle(node, "span", span)
+                _set_span(node, span)
         return node
 
-    def _annotation(self, at: int) -> Annotation:
+    def annotation(self, at: int) -> Annotation:
         """The type and span in ``/* ty=... span=... */``."""
         token = self.tokens[at]
-        written, _, span = f" {token[2:-2].strip()}".replace("\xa0", " ").partition(" span=")
+        written, _, place = token[2:-2].partition(" span=")
+        if not (place and token.isascii()) and "span" in token:  # a fork's spaces, or a web page's
+            written, place, *_ = *_SPAN_KEY.split(token[2:-2].replace("\xa0", " "), maxsplit=1), ""
         if written not in self._comment_types:
-            self._comment_types[written] = self._comment_type(written[4:], at) if written else None
-        found = self._annotations[token] = self._comment_types[written], _span(span) if span else None
+            self._comment_types[written] = self._comment_type(written.strip()[len("ty=") :], at)
+        span = _span(place.rstrip()) if place else None
+        found = self._annotations[token] = self._comment_types[written], span
         return found
 
-    def _comment_type(self, text: str, at: int) -> Type | None:
+    def _comment_type(self, text: str, at: int) -> Any:
+        if _PLAIN_TENSOR.fullmatch(text):
+            return self._decoded.get(text) or self._plain_tensor(text)
         depth = len(self.type_scopes)
         try:
-            if terminal("TENSOR").fullmatch(text):
-                return self._decoded.get(text) or self._once("tensor", at, text)  # type: ignore[no-any-return]
-            return self.decode("type", text, at)  # type: ignore[no-any-return]
+            return self.decode("type", text.replace("\xa0", " "), at) if text else None
         except Fault:  # it is only a comment
             del self.type_scopes[depth:]
             return None
@@ -191,7 +204,8 @@ class ValueBuilder(Builder):
     # Attributes
 
     def attrs_token(self, at: int) -> Attr:
-        return self._decoded.get(self.tokens[at]) or self._once("attrs", at), at
+        found = self._decoded.get(self.tokens[at])
+        return self._once("attrs", at) if found is None else found, at
 
     def key(self, at: int) -> int:
         return at
@@ -203,6 +217,16 @@ class ValueBuilder(Builder):
     def odd_attr(self, at: int, value: Any) -> Attr:
         return self.tokens[at][:-1], value, at
 
+    def braced_attrs(self, at: int, parts: list[Attr] | None) -> Attr:
+        name = self.tokens[at]
+        if not name.endswith("Attrs"):
+            raise Fault(f"expected `=` after {clip(name)}", at + 1)
+        named: list[Attr] = [] if name in records() else [(TYPE_KEY, name, at)]
+        return self.attrs([*(parts or ()), *named]), at
+
+    def braced_device_attrs(self, at: int, brace: int, value: Any, rest: list[Attr] | None) -> Attr:
+        return self.braced_attrs(at, [("virtual_device", value, brace), *(rest or ())])
+
     def map_entry(self, key: Any, value: Any) -> Attr:
         return key, value, -1
 
@@ -212,12 +236,12 @@ class ValueBuilder(Builder):
         pairs: list[tuple[Any, Any]] = []
         names: set[str] = set()
         for part in parts:
-            for key, value in as_written(part[0]).items() if len(part) == 2 else [part[:2]]:
-                if isinstance(key, str):
+            for pair in as_written(part[0]).items() if len(part) == 2 else (part[:2],):
+                if type(key := pair[0]) is str:
                     if key in names:
                         raise self.fault_at_key(f"the attribute {clip(key)} is given twice", key, part[-1])
                     names.add(key)
-                pairs.append((key, value))
+                pairs.append(pair)
         return Attrs(pairs, BARE_KEYS if bare_keys else None)
 
     def fault_at_key(self, message: str, key: str, at: int) -> Fault:
@@ -233,6 +257,9 @@ class ValueBuilder(Builder):
 
     def list_value(self, items: list[Any] | None) -> tuple[Any, ...]:
         return tuple(items or ())
+
+    def integers(self, at: int) -> tuple[int, ...]:
+        return tuple(map(int, self.tokens[at][1:-1].split(", ")))
 
     def string(self, at: int) -> str:
         return unquote(self.tokens[at])
@@ -286,8 +313,11 @@ class ValueBuilder(Builder):
 
 
 def _span(text: str) -> Span:
-    match = _SPAN.fullmatch(text)
-    name, line, column = (match[1], int(match[2]), int(match[3])) if match else (text, 0, 0)
-    if len(name) > 1 and name[0] == name[-1] == "`":
+    if text.endswith(":0:0"):  # as all of an importer's do
+        name, line, column = text[:-4], 0, 0
+    else:
+        match = _SPAN.fullmatch(text)
+        name, line, column = (match[1], int(match[2]), int(match[3])) if match else (text, 0, 0)
+    if name[:1] == "`" == name[1:][-1:]:
         name = unquote(name)
-    return Span(name, line, line, column, column)
+    return tuple.__new__(Span, (name, line, line, column, column))  # in a third of the time of Span(...)

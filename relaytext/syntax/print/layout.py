@@ -61,7 +61,7 @@ class Layout(Lines):
             self._temps = 0
 
     def _steps(self, node: Expr) -> Steps:
-        return _BLOCKS[type(node)](self, node)
+        return PRINTERS[type(node)](self, node)
 
     def _scope(self, node: Expr) -> Steps:
         self._depth += 1
@@ -218,7 +218,8 @@ class Layout(Lines):
         return text
 
 
-_BLOCKS: dict[type, Callable[[Layout, Any], Steps]] = {
+#: How each kind of node is built, if it is no atom and takes more than one line.
+PRINTERS: dict[type, Callable[[Layout, Any], Steps]] = {
     Function: Layout._function,
     Let: Layout._let,
     ir.If: Layout._if,

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Generator
-from typing import Any
+from typing import Any, NamedTuple
 
 from relaytext import ir
 from relaytext.errors import RelayValueError
@@ -28,7 +28,15 @@ Steps = Generator[Expr, None, str]
 
 REFERENCES: dict[type, str] = {ir.RefCreate: "ref", ir.RefRead: "ref_read", ir.RefWrite: "ref_write"}
 _TAKES_A_FIELD = re.compile(r"^(?:%|meta\[|-?[0-9][-+.\w]*[fi])|\*/$")
-_WITHOUT_COMMENT = frozenset({Let, ir.If, ir.Match, *REFERENCES})
+#: The nodes with children that TVM gives a `ty=` comment.
+_WITH_COMMENT = frozenset({Call, ir.Tuple, ir.TupleGetItem, Function})
+
+
+class _Block(NamedTuple):
+    """A node that holds blocks, while it is being built. The whole function or expression has no node."""
+
+    node: Expr | None
+    steps: Steps
 
 
 def indented(text: str) -> str:
@@ -55,36 +63,41 @@ class Lines:
         self._uses: Counter[Expr] | None = None
         #: Let variables whose value is being printed, and which that value's temps precede.
         self._unbound: set[Expr] = set()
-        self._callees: dict[Expr, str] = {}
+        self._callees: dict[object, str] = {}
 
     def _run(self, steps: Steps) -> str:
+        """Drive the steps of a whole function or expression, and give its text.
+
+        The stack holds nodes that are still to be built, and under each group of them the task that waits.
+        """
         built, ready = self._built, self._ready
-        stack: list[Any] = [[None, steps]]
+        stack: list[Any] = [_Block(None, steps)]
         while True:
-            node = stack.pop()
-            kind = type(node)
-            if kind is tuple:  # its children are built
-                built[node[0]] = node[1](self, node[0])
-            elif kind is list:  # a block under way
+            task = stack.pop()
+            kind = type(task)
+            if kind is tuple:  # a node of one line, whose children are built, and the method for its text
+                node, text_of = task
+                built[node] = text_of(self, node)
+            elif kind is _Block:
                 try:
-                    stack += node, next(node[1])
-                except StopIteration as done:
-                    if node[0] is None:
-                        return done.value  # type: ignore[no-any-return]
-                    built[node[0]] = done.value
-                    if self._eager and type(stack[-1]) is not list:
-                        self._use(node[0])
-            elif node in ready or node in built:
+                    stack += task, next(task.steps)
+                except StopIteration as finished:
+                    if task.node is None:
+                        return finished.value  # type: ignore[no-any-return]
+                    built[task.node] = finished.value
+                    if self._eager and type(stack[-1]) is not _Block:
+                        self._use(task.node)
+            elif task in ready or task in built:
                 continue
-            elif kind in _FLAT:
-                stack.append((node, _FLAT[kind]))
-                for child in reversed(node.children()):
-                    if child not in ready:
+            elif kind in ONE_LINE:
+                stack.append((task, ONE_LINE[kind]))
+                for child in reversed(task.children()):
+                    if type(child) is not Op and child not in ready:
                         stack.append(child)
-            elif kind in _ATOMS or not isinstance(node, Expr):
-                self._leaf(node)
+            elif task.is_atom:
+                self._leaf(task)
             else:
-                stack.append([node, self._steps(node)])
+                stack.append(_Block(task, self._steps(task)))
 
     def _steps(self, node: Expr) -> Steps:
         """Builds a node that holds blocks."""
@@ -136,15 +149,15 @@ class Lines:
         """What stands for a built node in its user's text. The first use gives it a temp."""
         if text := self._ready.get(node):
             return text
-        kind = type(node)
-        if kind in _ATOMS:
+        if node.is_atom:
             return self._use_atom(node)
+        kind = type(node)
         text = self._built.pop(node)
         if node in self._inlined:
             self.needs_functions_apart = True
         if kind is Let:
             text = f"(\n{indented(text)}\n)"
-        elif kind not in _WITHOUT_COMMENT:
+        elif kind in _WITH_COMMENT:
             text += self._style.comment(node)
         elif kind is ir.Match and self._style.for_tvm:
             text = f"({text})"
@@ -173,7 +186,7 @@ class Lines:
 
     def _is_inlined(self, node: Expr) -> bool:
         """Whether a node in a result's place is printed there, because nothing else uses it."""
-        if node in self._ready or type(node) in _ATOMS:
+        if node in self._ready or node.is_atom:
             return False
         root = self._root
         if node is root or (isinstance(root, Function) and node is root.body and self._depth <= 1):
@@ -189,7 +202,7 @@ class Lines:
         self._inline(node)
         if text.isdigit() and "[" not in self._style.comment(node).partition(" span=")[0]:
             text += "()"  # a constructor that would be taken for a number here
-        return text if type(node) in _WITHOUT_COMMENT else text + self._style.comment(node)
+        return text + self._style.comment(node) if type(node) in _WITH_COMMENT else text
 
     def _inline(self, node: Expr) -> None:
         self.needs_functions_apart |= node in self._inlined
@@ -202,14 +215,15 @@ class Lines:
         parts = [ready.get(arg) or self._use(arg) for arg in call.args]
         if call.attrs is not NO_ATTRS or not self._style.as_read:
             try:
-                attrs = self._style.call_attrs(call.attrs, call.op_name)
+                attrs = self._style.call_attrs(call.attrs, op.name if type(op) is Op else None)
             except RelayValueError as error:
                 raise self._error(call, str(error)) from None
             if attrs:
                 parts.append(attrs)
         if not isinstance(op, (Op, Constructor)):
             return f"{self._use(op)}({', '.join(parts)})"
-        name = self._callees.get(op) or self._callees.setdefault(op, self._style.callee(op))
+        key = op.name if type(op) is Op else op
+        name = self._callees.get(key) or self._callees.setdefault(key, self._style.callee(op))
         return name if not parts and self._style.needs_no_brackets(op) else f"{name}({', '.join(parts)})"
 
     def _tuple(self, node: ir.Tuple) -> str:
@@ -227,8 +241,7 @@ class Lines:
         return f"{text}.{node.index}" if bare else f"({text}).{node.index}"
 
 
-_ATOMS = frozenset({Var, Op, Constructor, ir.GlobalVar, Constant, ir.OpaqueExpr, ir.PrimFunc})
-_FLAT: dict[type, Callable[[Lines, Any], str]] = {
+ONE_LINE: dict[type, Callable[[Lines, Any], str]] = {
     Call: Lines._call,
     ir.Tuple: Lines._tuple,
     ir.TupleGetItem: Lines._projection,

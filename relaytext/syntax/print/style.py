@@ -65,7 +65,7 @@ class Style:
         self._attrs: dict[tuple[int, str | None], str] = {}
         self._comments: dict[int, str] = {}
         self._span_names: dict[str, str] = {}
-        self._keep: list[VirtualDevice] = []  # a style may make devices of its own
+        self._keep: list[object] = []  # those that were made for this print
         self._tables: dict[int, dict[MetaRef, Opaque]] = {}
         self._parameters: set[str] = set()
         if frame and self.as_read:
@@ -191,6 +191,7 @@ class Style:
     def function_attrs(self, attrs: Attrs) -> str:
         if (key := (id(attrs), "")) not in self._attrs:
             self._attrs[key] = self.pairs(as_written(attrs))
+            self._keep.append(attrs)
         return self._attrs[key]
 
     def pairs(self, items: Mapping[Any, Any], bare_keys: bool = True) -> str:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal, NamedTuple
 
 from relaytext import ir
 from relaytext.errors import RelayTypeError, RelayValueError, near_miss
-from relaytext.ir import Expr, Function, Module, PrimFunc
+from relaytext.ir import Attrs, Expr, Function, Module, PrimFunc
 from relaytext.ir.absent import kept_apart
+from relaytext.ir.attrs import Verbatim, as_written
 from relaytext.ir.spelling import Comments, Meta
 from relaytext.syntax.grammar.literals import word
 from relaytext.syntax.print.comments import CommentPrinter
@@ -21,6 +23,7 @@ from relaytext.target import VirtualDevice
 StyleName = Literal["canonical", "tvm"] | None
 STYLES = ("canonical", "tvm")
 
+_LISTABLE = re.compile(r"[-\w.]+")
 _HEADER = '#[version = "0.0.5"]'
 # TVM's words, with the spaces that end two of the lines: they are part of the format.
 _OMITTED = (
@@ -116,7 +119,17 @@ class _File:
     def _code(self, outer: Comments) -> str:
         module, style = self._module, self.style
         lone = self._lone_expression()
-        attrs = [f"#[attrs({style.function_attrs(module.attrs)})]"] if module.attrs else []
+        listed = {
+            key: v
+            for key, v in module.attrs.items()
+            if isinstance(v, Verbatim) and _LISTABLE.fullmatch(str(key))
+        }
+        others = (
+            Attrs({k: v for k, v in as_written(module.attrs).items() if k not in listed})
+            if listed
+            else module.attrs
+        )
+        attrs = [f"#[attrs({style.function_attrs(others)})]"] if others else []
         if lone is not None:
             body = self._layout.expression(lone)
         else:
@@ -125,6 +138,12 @@ class _File:
             ]
             items += [self._definition(name, module[name]) for name in sorted(module.functions)]
             body = "\n".join(f"{item}\n" for item in items)
+            if listed:  # as a debug build lists them
+                lines = [
+                    f"  '{key}' = {listed[key].text}\n"
+                    for key in (listed if style.as_read else sorted(listed))
+                ]
+                body += f"attributes {{\n{''.join(lines)}}}\n"
         devices = [f"#[device {word(name)} = {text}]" for name, text in style.declarations.items()]
         head = [*filter(None, [self._header(is_empty=not body and not attrs)]), *devices, *attrs]
         body += "".join(f"{comment}\n" if lone is None else f"\n{comment}" for comment in outer.after)
