@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
 from operator import methodcaller
@@ -128,6 +128,13 @@ class Graph:
     def scopes(self) -> dict[Expr, Scope]:
         """The scope of a bound variable, and for any other node the innermost that holds all its uses."""
         return self._scoped[0]
+
+    def enclosing(self, owners: Container[Expr]) -> dict[Expr, Expr]:
+        """For each node that lies in a block of one of ``owners``, the innermost of them."""
+        around: dict[Scope, Expr | None] = {}
+        for scope in post_order(self.scopes.values(), lambda scope: [scope.parent] if scope.owner else []):
+            around[scope] = scope.owner if scope.owner in owners else around.get(scope.parent)
+        return {node: owner for node, scope in self.scopes.items() if (owner := around[scope])}
 
     @cached_property
     def out_of_scope(self) -> dict[Var, Expr]:

@@ -40,9 +40,9 @@ def device_report(mod: ir.Module, places: Placement, types: Types) -> dict[str, 
     names = _names([*(places[call] for call in hosted), *ends, *(places[call] for call, _, _ in entries)])
 
     inside = {region: _Contents() for region in regions.values()}
-    for node, region in regions.items():
-        if isinstance(node, ir.Call):
-            inside[region].add(node)
+    for call in calls:
+        if call in regions:
+            inside[regions[call]].add(call)
     compilers = {region.compiler: _Contents() for region in inside}
     for region, contents in inside.items():
         compilers[region.compiler].operators += contents.operators

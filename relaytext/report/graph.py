@@ -14,7 +14,7 @@ from relaytext.errors import clip
 from relaytext.ir import Expr, Function
 from relaytext.ir.order import post_order
 from relaytext.report.dot import Cluster, Dot
-from relaytext.report.spelling import KEYWORDS, NAMED, Plain, counted
+from relaytext.report.spelling import NAMED, Plain, counted, keyword
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 _PALETTE = ("#a6cee3", "#b2df8a", "#fdbf6f", "#cab2d6", "#fb9a99", "#ffff99", "#8dd3c7", "#d9c3a5")
@@ -162,8 +162,8 @@ class _Drawing:
         if isinstance(node, (Function, ir.PrimFunc)):
             label = "result" if isinstance(node, Function) else f"{self._title(node)} (TIR)"
             return look | {"label": label, "shape": "ellipse", "peripheries": "2"}
-        if type(node) in KEYWORDS:
-            return look | {"label": KEYWORDS[type(node)], "shape": "hexagon", "style": "filled"}
+        if not node.is_atom:
+            return look | {"label": keyword(node), "shape": "hexagon", "style": "filled"}
         if isinstance(node, ir.Constant) and not _is_scalar(node):
             return look | {"label": "constant", "shape": "note", "style": "filled", "fontsize": "9"}
         return look | {"label": clip(self._style.value(node), 40), "shape": "ellipse", "fontsize": "9"}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from operator import itemgetter
 
 from relaytext import ir
 from relaytext.errors import clip
@@ -32,32 +32,33 @@ def sort_of(function: ir.Function) -> str:
 def partitions_of(mod: ir.Module) -> dict[str, ir.Function]:
     """The global functions for an external compiler that are called once, and not mentioned otherwise."""
     external = {
-        name: function
-        for name, function in mod.functions.items()
-        if isinstance(function, ir.Function)
-        and mark_of(function) == "Compiler"
-        and not function.type_params
-        and _stands_alone(function)
+        name: fn for name, fn in mod.functions.items() if type(fn) is ir.Function and _is_partition(fn)
     }
     if not external:
         return {}
-    mentions: Counter[str] = Counter()
-    called = set()
-    for node in (node for function in mod.functions.values() for node in ir.walk(function)):
-        mentions.update(child.name_hint for child in node.children() if isinstance(child, ir.GlobalVar))
-        if isinstance(node, ir.Call) and isinstance(node.op, ir.GlobalVar):
-            called.add((node.op.name_hint, len(node.args)))
+    users: dict[str, list[ir.Expr]] = {name: [] for name in external}
+    for function in mod.functions.values():  # one by one, since two may share a call
+        for node in ir.walk(function):
+            for operand in node.operands():
+                if type(operand) is ir.GlobalVar and operand.name_hint in users:
+                    users[operand.name_hint].append(node)
     return {
-        name: function
-        for name, function in external.items()
-        if mentions[name] == 1 and (name, len(function.params)) in called
+        name: external[name]
+        for name, (call, *others) in filter(itemgetter(1), users.items())
+        if not others
+        and type(call) is ir.Call
+        and len(call.args) == len(external[name].params)
+        and type(call.op) is ir.GlobalVar
+        and call.op.name_hint == name
     }
 
 
-def _stands_alone(function: ir.Function) -> bool:
-    """Whether it uses all its parameters, and no other function of the module."""
-    body = set(ir.walk(function.body))
-    return body.issuperset(function.params) and not any(type(node) is ir.GlobalVar for node in body)
+def _is_partition(function: ir.Function) -> bool:
+    """Whether it is for an external compiler, uses all its parameters, and needs nothing else."""
+    if mark_of(function) != "Compiler" or function.type_params:
+        return False
+    body = ir.Graph(function.body)
+    return set(body.free) == set(function.params) and not any(type(n) is ir.GlobalVar for n in body.order)
 
 
 class Group:
@@ -68,77 +69,71 @@ class Group:
         self.sort = sort_of(function)
         #: The name of the global function that it is written in, if that is a group.
         self.partition: str | None = name or (outer.partition if outer else None)
-        self.depth: int = outer.depth + 1 if outer else 1
         #: The innermost group of each mark, from this one outwards.
         self.within: dict[str | None, Group] = {**(outer.within if outer else {}), mark_of(function): self}
 
 
 class Groups:
-    """The groups of an expression: inner functions that are called where they stand, and ``partitions``."""
+    """The inner functions that are called where they stand, and those of ``partitions`` that are called."""
 
-    def __init__(self, expr: ir.Expr, partitions: Partitions) -> None:
-        self._partitions = partitions
-        #: Outer groups come first.
-        self.all: list[Group] = []
+    def __init__(self, graph: ir.Graph, partitions: Partitions) -> None:
+        globals_ = (
+            (node.name_hint for node in graph.order if type(node) is ir.GlobalVar) if partitions else ()
+        )
+        if called := [partitions[name] for name in globals_ if name in partitions]:
+            graph = ir.Graph(*graph.roots, *called)
+        #: By their functions. Outer groups come first.
+        self.all: dict[ir.Expr, Group] = {}
         #: The innermost group that holds all the uses of a node.
-        self.home: dict[ir.Expr, Group | None] = {}
+        self.home: dict[ir.Expr, Group] = {}
         #: What a group's call and its parameters come to, when the function is taken away.
         self.stand_ins: dict[ir.Expr, ir.Expr] = {}
-        order = post_order([expr], self._below) if partitions else list(ir.walk(expr))
-        if calls := self._single_calls(expr, order):
-            self._find_homes(order, calls)
-            self._find_stand_ins(order)
+        #: The tuples that only pack the results of a partition.
+        self.packs: set[ir.Expr] = set()
+        if calls := _only_calls(graph, partitions):
+            around = graph.enclosing(calls)
+            for function in reversed(graph.order):
+                if (call := calls.get(function)) and isinstance(function, ir.Function):
+                    name = call.op.name_hint if type(call.op) is ir.GlobalVar else None
+                    self.all[function] = Group(call, function, name, self.all.get(around.get(function, call)))
+            self.home = {node: self.all[function] for node, function in around.items()}
+            self._find_stand_ins(graph)
 
-    def _callee(self, node: ir.Expr) -> ir.Expr:
-        return self._partitions.get(node.name_hint, node) if type(node) is ir.GlobalVar else node
-
-    def _below(self, node: ir.Expr) -> Sequence[ir.Expr]:
-        return (self._callee(node.op), *node.args) if type(node) is ir.Call else node.children()
-
-    def _single_calls(self, expr: ir.Expr, order: list[ir.Expr]) -> dict[ir.Expr, ir.Call]:
-        """The call of each function that can be taken away without losing an argument or making a cycle."""
-        calls = {
-            function: node
-            for node in order
-            if type(node) is ir.Call
-            and type(function := self._callee(node.op)) is ir.Function
-            and len(function.params) == len(node.args)
-            and not function.type_params
-        }
-        if not calls:
-            return {}
-        uses = Counter(child for node in order for child in self._below(node))
-        bindings = Counter(var for node in order for var in node.binders())
-        roots = [expr, *(function for function, call in calls.items() if function is not call.op)]
-        bindings.update(var for root in roots for var in ir.free_vars(root))
-        return {
-            function: call
-            for function, call in calls.items()
-            if uses[function] == 1 and all(bindings[var] == 1 and uses[var] > 1 for var in function.params)
-        }
-
-    def _find_homes(self, order: list[ir.Expr], calls: Mapping[ir.Expr, ir.Call]) -> None:
-        homes = self.home
-        for node in reversed(order):
-            home = homes.get(node)
-            if (call := calls.get(node)) and isinstance(node, ir.Function):
-                home = Group(call, node, call.op.name_hint if type(call.op) is ir.GlobalVar else None, home)
-                self.all.append(home)
-            for child in self._below(node):
-                known = homes.get(child, home)
-                homes[child] = known and home and min(known, home, key=lambda group: group.depth)
-
-    def _find_stand_ins(self, order: list[ir.Expr]) -> None:
+    def _find_stand_ins(self, graph: ir.Graph) -> None:
         steps: dict[ir.Expr, ir.Expr] = {}
-        results: dict[ir.Expr, Sequence[ir.Expr]] = {}
-        for group in self.all:
+        for group in self.all.values():
             body = steps[group.call] = group.function.body
             steps.update(zip(group.function.params, group.call.args, strict=True))
             if mark_of(group.function) == "Compiler" and isinstance(body, ir.Tuple):
-                results[group.call] = body.fields  # partitioning packs a region's results in a new tuple
-        for node in order if results else ():
-            if type(node) is ir.TupleGetItem and node.index < len(results.get(node.tuple_value, ())):
-                steps[node] = results[node.tuple_value][node.index]
+                # Partitioning packs a region's results in a new tuple, and takes them out again.
+                users = graph.users[group.call]
+                taken = [u for u in users if type(u) is ir.TupleGetItem and u.index < len(body.fields)]
+                steps.update({field: body.fields[field.index] for field in taken})
+                if len(taken) == len(users):
+                    self.packs.add(body)
         for node in post_order(steps, lambda node: [steps[node]] if node in steps else []):
             if node in steps:
                 self.stand_ins[node] = self.stand_ins.get(steps[node], steps[node])
+
+
+def _only_calls(graph: ir.Graph, partitions: Partitions) -> dict[ir.Expr, ir.Call]:
+    """The call of each function that can be taken away without losing an argument or making a cycle."""
+    roots = set(graph.roots)
+    calls: dict[ir.Expr, ir.Call] = {}
+    for call in graph.order:
+        if type(call) is not ir.Call or type(call.op) is ir.Op:
+            continue
+        function = partitions.get(call.op.name_hint) if type(call.op) is ir.GlobalVar else call.op
+        if (
+            type(function) is ir.Function
+            and not function.type_params
+            and len(function.params) == len(call.args)
+        ):
+            uses = graph.use_counts
+            is_sound = all(
+                uses[var] and len(graph.binders[var]) == 1 and var not in graph.out_of_scope
+                for var in function.params
+            )
+            if is_sound and uses[function] + (function in roots) == 1:
+                calls[function] = call
+    return calls

@@ -14,7 +14,11 @@ from relaytext.target import VirtualDevice
 
 #: The callees that are no more than a name.
 NAMED = (ir.Op, ir.Constructor, ir.GlobalVar)
-KEYWORDS: dict[type, str] = {ir.Tuple: "tuple", ir.If: "if", ir.Match: "match", **REFERENCES}
+
+
+def keyword(node: ir.Expr) -> str:
+    """The word for a node that is neither a call nor a name."""
+    return REFERENCES.get(type(node)) or type(node).__name__.lower()
 
 
 class Plain(Style):

@@ -7,14 +7,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from relaytext.analysis.devices.annotations import (
-    Marker,
-    closure_of,
-    is_primitive,
-    move_of,
-    own_functions,
-    unannotated,
-)
+from relaytext.analysis.devices.annotations import Marker, closure_of, is_primitive, move_of, own_functions
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import Domain, parts_of, place_of
 from relaytext.analysis.devices.places import read_devices
@@ -39,6 +32,7 @@ from relaytext.ir import (
 )
 from relaytext.ir.attrs import fields_of, spelling_of, stated
 from relaytext.ir.equality import Labeller, hash_with
+from relaytext.ir.expr import unannotated
 from relaytext.ir.graph import Scope
 from relaytext.ir.node import children_of
 from relaytext.ir.ops import Field

@@ -6,11 +6,8 @@ from typing import NamedTuple
 
 from relaytext.ir import Call, Constructor, Expr, Function, GlobalVar, Module, Op, Var, device_copy, on_device
 from relaytext.ir.attrs import TYPE_KEY, essential, plain
-from relaytext.ir.expr import unannotated as unannotated
 from relaytext.ir.graph import Graph
-from relaytext.ir.node import children_of
 from relaytext.ir.ops import operators
-from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 #: Expressions that compute nothing, so that their device never depends on where they stand.
@@ -23,7 +20,7 @@ OLD_ATTRIBUTES = frozenset({
 })  # fmt: skip
 
 
-class Move(NamedTuple):
+class Transfer(NamedTuple):
     """An ``on_device`` or ``device_copy``: where its argument must be, and where its result."""
 
     is_copy: bool
@@ -51,7 +48,7 @@ def operator_name(node: Expr) -> str | None:
     return node.op.name if type(node) is Call and type(node.op) is Op else None
 
 
-def move_of(node: Expr) -> Move | None:
+def move_of(node: Expr) -> Transfer | None:
     name = operator_name(node)
     if name not in ("on_device", "device_copy") or not isinstance(node, Call) or len(node.args) != 1:
         return None
@@ -63,12 +60,12 @@ def move_of(node: Expr) -> Move | None:
         key in fields and isinstance(value, VirtualDevice if fields[key].type == "device" else bool)
         for key, value in values.items()
     ):
-        return Move(is_copy, understood=False)
+        return Transfer(is_copy, understood=False)
     if is_copy:
         ends = (values.get(f"{end}_virtual_device", UNCONSTRAINED) for end in ("src", "dst"))
-        return Move(True, next(ends), next(ends))
+        return Transfer(True, next(ends), next(ends))
     device = values.get("virtual_device", UNCONSTRAINED)
-    return Move(
+    return Transfer(
         False,
         device if values.get("constrain_body", True) else UNCONSTRAINED,
         device if values.get("constrain_result", False) else UNCONSTRAINED,
@@ -140,11 +137,11 @@ def regions_of(mod: Module, graph: Graph | None = None) -> dict[Expr, Region]:
     Lowering leaves only ``Extern=1`` of a function's mark, so its compiler is then called ``extern``.
     """
     names: dict[Expr, str] = {function: name for name, function in mod.functions.items()}
-    regions: dict[Expr, Region] = {}
-    for node in reversed((graph or Graph(mod)).order):
-        if type(node) is Function and node not in regions:
-            compiler = node.attrs.get("Compiler") or (node.attrs.get("Extern") and "extern")
-            if isinstance(compiler, str):
-                inside = (n for n in post_order([node], children_of, regions) if not n.by_value)
-                regions.update(dict.fromkeys(inside, Region(compiler, node, names.get(node))))
-    return regions
+    graph = graph or Graph(mod)
+    regions: dict[Expr, Region] = {
+        node: Region(compiler, node, names.get(node))
+        for node in graph.order
+        if type(node) is Function
+        and isinstance(compiler := node.attrs.get("Compiler") or (node.attrs.get("Extern") and "extern"), str)
+    }
+    return regions and {node: regions[owner] for node, owner in graph.enclosing(regions).items()} | regions

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from relaytext.analysis.devices.annotations import operator_name
-from relaytext.analysis.devices.constraints import Constraints, Use, close
+from relaytext.analysis.devices.constraints import Constraints, Demand, close
 from relaytext.analysis.devices.domains import Clash, parts_of, place_of
 from relaytext.analysis.problems import Problem, in_reading_order, named, problem
 from relaytext.errors import clip, printable
@@ -50,7 +50,7 @@ def missing_copies(constraints: Constraints) -> list[Problem]:
     return in_reading_order(dict.fromkeys(found))
 
 
-def _problem(use: Use, clash: Clash, is_allowed: bool) -> Problem:
+def _problem(use: Demand, clash: Clash, is_allowed: bool) -> Problem:
     wanted, found = told_apart(clash)
     at = use.user
     if isinstance(at, Function):

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from relaytext.analysis.devices.annotations import (
-    Move,
+    Transfer,
     has_devices,
     is_external,
     is_primitive,
@@ -17,9 +17,9 @@ from relaytext.analysis.devices.annotations import (
 from relaytext.analysis.devices.domains import (
     Claim,
     Clash,
+    DataDomain,
     Domain,
-    Place,
-    Signature,
+    FunctionDomain,
     as_function,
     merge,
     parts_of,
@@ -60,7 +60,7 @@ _SPLIT = {
 }
 
 
-class Use(NamedTuple):
+class Demand(NamedTuple):
     """``user`` needs ``value``, which is in the domain ``found``, to be in the domain ``wanted``."""
 
     user: Expr
@@ -88,20 +88,20 @@ class Constraints:
         self.domains: dict[Expr, Domain] = {}
         #: Where a call wants each argument, unless it wants them all on its own device.
         self.parameters: dict[Expr, Sequence[Domain]] = {}
-        self.moves: dict[Expr, Move] = {}
+        self.moves: dict[Expr, Transfer] = {}
         #: The uses at which planning may put a copy. They are not unified.
-        self.bridges: list[Use] = []
-        self.conflicts: list[tuple[Use, Clash]] = []
+        self.bridges: list[Demand] = []
+        self.conflicts: list[tuple[Demand, Clash]] = []
         #: Every annotation, with the place that it speaks of.
-        self.claims: list[tuple[Claim, Place]] = []
+        self.claims: list[tuple[Claim, DataDomain]] = []
         self._globals: dict[str, Domain] = {}
-        self._moves_by_attrs: dict[tuple[int, str], Move | None] = {}
+        self._moves_by_attrs: dict[tuple[int, str], Transfer | None] = {}
 
         # First what each node says of itself, then uses from the top, so that a conflict shows at a use.
         for node in self.order:
             self.domains[node] = self._define(node)
         for name, function in self.functions.items():
-            self._tie(Use(function, function, self._global(name), self.domains[function]))
+            self._tie(Demand(function, function, self._global(name), self.domains[function]))
         for node in reversed(self.order):
             if self.operands[node]:
                 self._use_operands(node)
@@ -156,19 +156,19 @@ class Constraints:
         self.operands[node] = below
         return below
 
-    def _place(self, device: VirtualDevice, node: Expr) -> Place:
+    def _place(self, device: VirtualDevice, node: Expr) -> DataDomain:
         if device.is_fully_unconstrained:
-            return Place()
+            return DataDomain()
         try:
             claim = Claim(self.canonical(device), node)
         except RelayValueError as error:
             raise node.error(str(error)) from None
-        self.claims.append((claim, place := Place(claim)))
+        self.claims.append((claim, place := DataDomain(claim)))
         return place
 
     def _global(self, name: str) -> Domain:
         if name not in self._globals:
-            self._globals[name] = Signature(Place())
+            self._globals[name] = FunctionDomain(DataDomain())
         return self._globals[name]
 
     def _define(self, node: Expr) -> Domain:
@@ -178,7 +178,7 @@ class Constraints:
             place, declared = self._place(node.virtual_device, node), node.type_annotation
             if type(declared) is TensorType:
                 return place
-            domain = Signature(place)
+            domain = FunctionDomain(place)
             if isinstance(declared, FuncType):
                 as_function(domain, len(declared.arg_types))
             return domain
@@ -187,12 +187,12 @@ class Constraints:
             return self.domains[node.body]
         if type(node) is Function:
             return self._define_function(node)
-        return self._global(node.name_hint) if type(node) is GlobalVar else Place()
+        return self._global(node.name_hint) if type(node) is GlobalVar else DataDomain()
 
     def _define_function(self, function: Function) -> Domain:
         place = self._place(function.virtual_device, function)
         params = [self.domains[param] for param in function.params]
-        return Signature(place, [*params, Signature(place)])
+        return FunctionDomain(place, [*params, FunctionDomain(place)])
 
     def _define_call(self, call: Call) -> Domain:
         parts: Sequence[Domain]
@@ -200,22 +200,22 @@ class Constraints:
             name = call.op.name
             if name in ("on_device", "device_copy") and (move := self._move(call, name)):
                 self.moves[call] = move
-                parts = [Signature(self._place(end, call)) for end in (move.source, move.destination)]
+                parts = [FunctionDomain(self._place(end, call)) for end in (move.source, move.destination)]
                 if not move.is_copy:
-                    self.bridges.append(Use(call, call.args[0], parts[1], parts[0]))
+                    self.bridges.append(Demand(call, call.args[0], parts[1], parts[0]))
             elif name in _SPLIT and len(_SPLIT[name]) == len(call.args) + 1:
-                together = Place()
+                together = DataDomain()
                 parts = [together if role == "T" else self._apart(call, role) for role in _SPLIT[name]]
             else:
-                return Place()
+                return DataDomain()
         elif type(call.op) is Constructor:
-            return Place()
+            return DataDomain()
         else:
             parts = as_function(self.domains[call.op], len(call.args))
         self.parameters[call] = parts[:-1]
         return parts[-1]
 
-    def _move(self, call: Call, name: str) -> Move | None:
+    def _move(self, call: Call, name: str) -> Transfer | None:
         if len(call.args) != 1:
             return None
         key = id(call.attrs), name
@@ -230,7 +230,9 @@ class Constraints:
         elif role == "A":
             fields = operators()["memory.alloc_storage"].fields
             device = plain(essential(call.attrs, fields).get("virtual_device"))
-        return Signature(self._place(device if isinstance(device, VirtualDevice) else UNCONSTRAINED, call))
+        return FunctionDomain(
+            self._place(device if isinstance(device, VirtualDevice) else UNCONSTRAINED, call)
+        )
 
     def _use_operands(self, node: Expr) -> None:
         domain = self.domains[node]
@@ -239,7 +241,7 @@ class Constraints:
             for arg, parameter in zip(node.args, wanted, strict=True):
                 self._use(node, arg, parameter)
         elif type(node) is Function:
-            assert isinstance(domain, Signature)
+            assert isinstance(domain, FunctionDomain)
             for operand in self.operands[node][len(node.params) :]:
                 if operand is node.body:
                     self._use(node, operand, domain.parts[-1])
@@ -250,13 +252,13 @@ class Constraints:
     def _use(self, user: Expr, value: Expr, wanted: Domain) -> None:
         found = self.domains[value]
         if type(value) is Op or type(value) is Constructor:  # one node stands for all of that name
-            found = Place()
+            found = DataDomain()
         if value in self.moves and self.moves[value].is_loose:
-            self.bridges.append(Use(user, value, wanted, found))
+            self.bridges.append(Demand(user, value, wanted, found))
         elif clash := unify(wanted, found):
-            self.conflicts.append((Use(user, value, wanted, found), clash))
+            self.conflicts.append((Demand(user, value, wanted, found), clash))
 
-    def _tie(self, use: Use) -> None:
+    def _tie(self, use: Demand) -> None:
         if clash := unify(use.wanted, use.found):
             self.conflicts.append((use, clash))
 
@@ -264,7 +266,7 @@ class Constraints:
         """A primitive function is on one device, although its tensors may be in different memories."""
         if not _is_split(function.body):
             for var in self.operands[function]:
-                use = Use(function, var, place_of(self.domains[function]), self.domains[var])
+                use = Demand(function, var, place_of(self.domains[function]), self.domains[var])
                 if (clash := unify(use.wanted, use.found)) and not clash.is_of_scopes:
                     self.conflicts.append((use, clash))
 
@@ -287,6 +289,6 @@ def _is_split(node: Expr) -> bool:
     return name == "device_copy" or name in _SPLIT
 
 
-def close(bridge: Use) -> Clash | None:
+def close(bridge: Demand) -> Clash | None:
     """Do without a copy at a bridge, if the devices allow."""
     return merge(place_of(bridge.wanted), place_of(bridge.found))

@@ -1,8 +1,8 @@
 """Unification of devices.
 
-Data has one device, a ``Place``. A function has one for each parameter and one for its result, so whatever
-may be a function gets a ``Signature``. A function that is unified with a place, as in a tuple, collapses:
-all of it is then on that device. This is all that planning has to know of types.
+Data has one device, a ``DataDomain``. A function has one for each parameter and one for its result, so
+whatever may be a function gets a ``FunctionDomain``. A function that is unified with data, as in a tuple,
+collapses: all of it is then on that device. This is all that planning has to know of types.
 """
 
 from __future__ import annotations
@@ -47,31 +47,31 @@ def _without_host(device: VirtualDevice, scope: str) -> VirtualDevice:
     return VirtualDevice(device.device_type, device.virtual_device_id, target, scope)
 
 
-class Place:
+class DataDomain:
     """The device of some expressions that must be together. Only a root's fields count."""
 
     __slots__ = ("parent", "device", "claims")
 
     def __init__(self, claim: Claim | None = None) -> None:
-        self.parent: Place | None = None
+        self.parent: DataDomain | None = None
         self.device = claim.device if claim else UNCONSTRAINED
         #: They are added only with a field of the device that was open, so there are few.
         self.claims: tuple[Claim, ...] = (claim,) if claim and not claim.device.is_fully_unconstrained else ()
 
 
-class Signature:
+class FunctionDomain:
     """A function's parameters and then its result, or no ``parts`` until it is known to be a function."""
 
     __slots__ = ("parent", "place", "parts")
 
-    def __init__(self, place: Place, parts: Sequence[Domain] = ()) -> None:
+    def __init__(self, place: DataDomain, parts: Sequence[Domain] = ()) -> None:
         self.parent: Domain | None = None
         #: That of the innermost result, which is what an annotation on a function speaks of.
         self.place = place
         self.parts = parts
 
 
-Domain = Place | Signature
+Domain = DataDomain | FunctionDomain
 
 
 def root_of(domain: Domain) -> Domain:
@@ -82,27 +82,27 @@ def root_of(domain: Domain) -> Domain:
     return domain
 
 
-def place_of(domain: Domain) -> Place:
+def place_of(domain: Domain) -> DataDomain:
     # Above a place there are only places.
-    return root_of(domain.place if type(domain) is Signature else domain)  # type: ignore[return-value]
+    return root_of(domain.place if type(domain) is FunctionDomain else domain)  # type: ignore[return-value]
 
 
 def parts_of(domain: Domain) -> Sequence[Domain]:
     root = root_of(domain)
-    return root.parts if isinstance(root, Signature) else ()
+    return root.parts if isinstance(root, FunctionDomain) else ()
 
 
 def as_function(domain: Domain, arity: int) -> Sequence[Domain]:
     """The domains of the parameters and the result of something that is called."""
     root = root_of(domain)
-    if isinstance(root, Place):
+    if isinstance(root, DataDomain):
         return [root] * (arity + 1)
     if not root.parts:
-        root.parts = [*(Signature(Place()) for _ in range(arity)), Signature(root.place)]
+        root.parts = [*(FunctionDomain(DataDomain()) for _ in range(arity)), FunctionDomain(root.place)]
     return root.parts if len(root.parts) == arity + 1 else [root.place] * (arity + 1)
 
 
-def merge(wanted: Place, found: Place) -> Clash | None:
+def merge(wanted: DataDomain, found: DataDomain) -> Clash | None:
     """Make two roots one. If their devices disagree they stay as they are."""
     if wanted is found:
         return None
@@ -123,7 +123,7 @@ def unify(wanted: Domain, found: Domain) -> Clash | None:
 
     One that is only about hosts gives way to any other.
     """
-    if type(wanted) is Place and type(found) is Place:
+    if type(wanted) is DataDomain and type(found) is DataDomain:
         return merge(place_of(wanted), place_of(found))
     first: Clash | None = None
     pairs: list[tuple[Domain, Domain]] = [(wanted, found)]
@@ -135,16 +135,16 @@ def unify(wanted: Domain, found: Domain) -> Clash | None:
             first = clash if first is None or first.is_of_hosts else first
             if not clash.is_of_hosts:
                 continue
-        if isinstance(a, Signature) and isinstance(b, Signature):
+        if isinstance(a, FunctionDomain) and isinstance(b, FunctionDomain):
             if a.parts and b.parts and len(a.parts) != len(b.parts):  # both were given to a generic function
                 pairs += [(a.place, a), (a.place, b)]
             else:
                 pairs += zip(a.parts, b.parts, strict=False)
                 a.parts, b.parent = a.parts or b.parts, a
-        elif isinstance(a, Signature):
+        elif isinstance(a, FunctionDomain):
             pairs += [(part, b) for part in a.parts]
             a.parent = b
-        elif isinstance(b, Signature):
+        elif isinstance(b, FunctionDomain):
             pairs += [(a, part) for part in b.parts]
             b.parent = a
     return first

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from relaytext.analysis.devices.annotations import unannotated
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import place_of
 from relaytext.analysis.problems import require_module
@@ -24,6 +23,7 @@ from relaytext.ir import (
     type_of,
 )
 from relaytext.ir.dtypes import layout
+from relaytext.ir.expr import unannotated
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, Target, VirtualDevice

@@ -12,7 +12,7 @@ from relaytext.ir import Call, Expr, Function, GlobalVar, Let, Op
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 
-class Step(NamedTuple):
+class Link(NamedTuple):
     """A node that must share a device with the one before it in a chain, and what it is to that one."""
 
     relation: str
@@ -27,16 +27,16 @@ def claimed(constraints: Constraints, node: Expr) -> VirtualDevice:
     return device
 
 
-def chains(constraints: Constraints, node: Expr) -> list[tuple[Claim, list[Step]]]:
+def chains(constraints: Constraints, node: Expr) -> list[tuple[Claim, list[Link]]]:
     """The annotations that decide a node's device, each with the steps that lead to it.
 
     Annotations add up where each gives only some fields. Where the way leads through a function that is
     passed as a value, it is one step.
     """
-    links: dict[Expr, list[Step]] = defaultdict(list)
+    links: dict[Expr, list[Link]] = defaultdict(list)
     for user, to_value, value, to_user in _links(constraints):
-        links[user].append(Step(to_value, value))
-        links[value].append(Step(to_user, user))
+        links[user].append(Link(to_value, value))
+        links[value].append(Link(to_user, user))
     device = claimed(constraints, node)
     place = place_of(constraints.domains[node])
     # The solver keeps only the claims that added a field. One that says as much may be nearer.
@@ -46,7 +46,7 @@ def chains(constraints: Constraints, node: Expr) -> list[tuple[Claim, list[Step]
         for claim, spot in constraints.claims
         if claim.device == device and place_of(spot) is place
     }
-    before: dict[Expr, tuple[Expr, Step] | None] = {node: None}
+    before: dict[Expr, tuple[Expr, Link] | None] = {node: None}
     waiting = deque([node])
     while waiting:
         current = waiting.popleft()
@@ -59,12 +59,12 @@ def chains(constraints: Constraints, node: Expr) -> list[tuple[Claim, list[Step]
                 before[step.node] = current, step
                 waiting.append(step.node)
     return [
-        (claim, _steps(before, end) if end in before else [Step("is tied by a call to", end)])
+        (claim, _steps(before, end) if end in before else [Link("is tied by a call to", end)])
         for end, claim in claims.items()
     ]
 
 
-def _steps(before: dict[Expr, tuple[Expr, Step] | None], end: Expr) -> list[Step]:
+def _steps(before: dict[Expr, tuple[Expr, Link] | None], end: Expr) -> list[Link]:
     steps = []
     while link := before[end]:
         end, step = link

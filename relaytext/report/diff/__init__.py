@@ -52,7 +52,7 @@ def diff(
     >>> print(diff(parse("fn (%x) { exp(%x) + %x }"), parse("fn (%y) { exp(abs(%y)) + %y }")))
     @main, line 1: + abs(%y), 1 use
     """
-    comparison = _Comparison(a, b, map_free_vars, Tolerance(rtol, atol))
+    comparison = _Sides(a, b, map_free_vars, Tolerance(rtol, atol))
     return Diff((), _uncompared(a, b)) if comparison.holds() else comparison.report()
 
 
@@ -61,7 +61,7 @@ def assert_structural_equal(
 ) -> None:
     """Raise NotEqualError, with the report of ``diff``, unless that is empty."""
     __tracebackhide__ = True  # pytest then points at the caller
-    comparison = _Comparison(lhs, rhs, map_free_vars, Tolerance(rtol, atol))
+    comparison = _Sides(lhs, rhs, map_free_vars, Tolerance(rtol, atol))
     if not comparison.holds():
         changes = comparison.report()
         raise NotEqualError(f"not structurally equal, {counted(len(changes), 'change')}:\n{changes}")
@@ -77,7 +77,7 @@ def _absent(program: object) -> set[ir.MetaRef]:
 
 
 @dataclass
-class _Comparison:
+class _Sides:
     a: Any
     b: Any
     map_free_vars: bool
@@ -135,8 +135,9 @@ class _Comparison:
         self, a: ir.Expr, b: ir.Expr, renamed: Mapping[str, str], ours: Partitions, theirs: Partitions
     ) -> tuple[Flow, Flow]:
         labeller = Labeller()
-        groups = (Groups(a, ours), Groups(b, theirs)) if self.sees_through else (None, None)
-        return Flow(a, labeller, renamed, groups[0]), Flow(b, labeller, {}, groups[1])
+        old, new = ir.Graph(a), ir.Graph(b)
+        groups = (Groups(old, ours), Groups(new, theirs)) if self.sees_through else (None, None)
+        return Flow(old, labeller, renamed, groups[0]), Flow(new, labeller, {}, groups[1])
 
     def _compare(self, name: str | None, old: Flow, new: Flow) -> list[Finding]:
         """Align with the help of names. They may mislead, so in doubt try without, and take the shorter."""

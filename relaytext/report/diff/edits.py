@@ -14,9 +14,9 @@ from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.flow import Flow, Vertex
 from relaytext.report.diff.grouping import Grouping
 from relaytext.report.diff.labels import Notes
-from relaytext.report.diff.pieces import Pieces, Use
-from relaytext.report.diff.places import Places
+from relaytext.report.diff.pieces import Attachment, Pieces
 from relaytext.report.diff.sequences import Mismatch, longest_rising, mismatches
+from relaytext.report.diff.sketch import Places
 from relaytext.report.diff.tolerance import Tolerance
 from relaytext.report.diff.values import contrast, reference, values
 from relaytext.report.groups import Group
@@ -105,7 +105,7 @@ class Edits:
             p, q = (None if i is None else a.inputs[i].result), (None if j is None else b.inputs[j].result)
             role = sketch.role(a, i or 0) if j is None else sketch.role(b, j)
             if (p and p.is_alone) or (q and q.is_alone):
-                self._pieces.note(Use(b, role, p, q))
+                self._pieces.note(Attachment(b, role, p, q))
             elif p and q and p.kind == q.kind == "leaf":
                 self._leaves(a, b, role, p, q)
             elif p and q:
@@ -175,8 +175,9 @@ class Edits:
             summary = f"constants whose data only the {'second' if ours else 'first'} program has"
             self._add(b, Finding("constant", f"{text} ({role})", place, summary, summary, role))
         else:
-            # A text may repeat a tensor for each use. Then the words, which quote its values, identify it.
-            cause = text if "differ" in text else (old, new)
+            # A text may repeat a tensor for each use, so its value identifies it. Equal scalars are chance.
+            is_weight = isinstance(old.data, ir.Tensor) and old.data.shape
+            cause = (old.data.fingerprint, new.data.fingerprint) if is_weight else (old, new)
             self._add(b, Finding("constant", f"{text} ({role})", place, cause, text, role))
 
     def _order(self, a: Vertex, b: Vertex) -> None:

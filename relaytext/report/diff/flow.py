@@ -8,7 +8,6 @@ that only groups operators is left out, so that data flows straight through it.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -16,15 +15,10 @@ from relaytext import ir
 from relaytext.ir.equality import Labeller, TypeScope
 from relaytext.ir.order import post_order
 from relaytext.report.groups import Group, Groups
-from relaytext.report.spelling import KEYWORDS, NAMED
+from relaytext.report.spelling import NAMED, keyword
 
-_KINDS = KEYWORDS | {
-    ir.Call: "call",
-    ir.TupleGetItem: "field",
-    ir.Function: "fn",
-    ir.Let: "block",
-    ir.Var: "free",
-}
+#: Any other kind of node goes by its keyword.
+_KINDS: dict[type, str] = {ir.TupleGetItem: "field", ir.Function: "fn", ir.Let: "block", ir.Var: "free"}
 VARIABLES = frozenset({"param", "let", "free"})
 
 
@@ -74,15 +68,14 @@ class Flow:
     """The vertices of an expression, inputs first. The last is a root, whose one input is the expression."""
 
     def __init__(
-        self, expr: ir.Expr, labeller: Labeller, renamed: Mapping[str, str], groups: Groups | None
+        self, graph: ir.Graph, labeller: Labeller, renamed: Mapping[str, str], groups: Groups | None
     ) -> None:
-        self.groups = groups.all if groups else []
+        self.groups = list(groups.all.values()) if groups else []
         self._stand_ins, self._homes = (groups.stand_ins, groups.home) if groups else ({}, {})
         self._labeller, self._renamed = labeller, renamed
         self._known: dict[ir.Expr, Vertex] = {}
-        self._expr = expr
-        self._uses: Counter[ir.Expr] | None = None
-        self.root = Vertex("root", expr, labeller.type_vars)
+        self._graph = graph
+        self.root = Vertex("root", graph.roots[0], labeller.type_vars)
         self.vertices = post_order([self.root], self._expand)
         labeller.type_vars = self.root.scope
         #: The type parameters that each group sees.
@@ -103,7 +96,7 @@ class Flow:
         if node.by_value:
             return Vertex("leaf", node, scope)
         if node not in self._known:
-            vertex = self._known[node] = Vertex(_KINDS[type(node)], node, scope)
+            vertex = self._known[node] = Vertex(_KINDS.get(type(node)) or keyword(node), node, scope)
             vertex.group = self._homes.get(node)
         return self._known[node]
 
@@ -136,14 +129,13 @@ class Flow:
             names = [repr(leaf) for leaf in lhs.children() if not isinstance(leaf, ir.Var)]
             vertex.label, below = (self._label(node), *names), [rhs]
             self._bind(vertex, "param", node.clauses[0].binders())
-        elif kind == "fn":
-            if node.type_params:
+        else:
+            if kind == "fn" and node.type_params:
                 self._labeller.enter(node.type_params)
                 vertex.scope = self._labeller.type_vars
-            vertex.label, below = self._label(node), [node.body]
-            self._bind(vertex, "param", node.params)
-        else:
-            vertex.label, below = self._label(node), node.children()
+            vertex.label, below = self._label(node), node.operands()
+            if node.binds:
+                self._bind(vertex, "param", node.binders())
         vertex.inputs = [self._vertex(child, vertex.scope) for child in below]
         return [*vertex.binds, *vertex.inputs] if vertex.binds else vertex.inputs
 
@@ -159,11 +151,8 @@ class Flow:
 
     def _block(self, block: Vertex) -> ir.Expr:
         """Take in a run of lets, up to one that is also used elsewhere, and give its result."""
-        if self._uses is None:
-            below = (child for node in ir.walk(self._expr) for child in node.children())
-            self._uses = Counter(node for node in below if type(node) is ir.Let)
         lets: list[ir.Let] = [block.node]
-        while isinstance(body := lets[-1].body, ir.Let) and self._uses[body] == 1:
+        while isinstance(body := lets[-1].body, ir.Let) and self._graph.use_counts[body] == 1:
             lets.append(body)
         self._bind(block, "let", [let.var for let in lets])
         for vertex, let in zip(block.binds, lets, strict=True):

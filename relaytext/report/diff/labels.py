@@ -58,7 +58,9 @@ class Notes:
         if a.kind == "call":
             if a.head != b.head and a.label[1:] != b.label[1:]:  # type: ignore[index]
                 self.add(f"-> {sketch.title(b)}")
-            self.attrs(old.attrs, new.attrs, fields_of(a.head, old.attrs), fields_of(b.head, new.attrs))
+            self.attrs(
+                old.attrs, new.attrs, fields_of(old.op_name, old.attrs), fields_of(new.op_name, new.attrs)
+            )
             if references_in(old.attrs) and references_in(new.attrs) and not recorded_types_agree(old, new):
                 types = values(old.checked_type, new.checked_type, self._style)
                 self.add(f"with absent attributes gives {types}")
@@ -80,6 +82,8 @@ class Notes:
             self.add(f"{'no longer' if old.complete else 'now'} has to be complete")
         elif a.kind == "clause":
             self.add(f"-> {clip(sketch.pattern(new.clauses[0].lhs))}")
+        else:
+            self.attrs(ir.Attrs(said_by(old)), ir.Attrs(said_by(new)), {}, {})
 
     def attrs(
         self, old: ir.Attrs, new: ir.Attrs, old_fields: Mapping[str, Field], new_fields: Mapping[str, Field]

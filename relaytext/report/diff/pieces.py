@@ -11,12 +11,12 @@ from relaytext.report.diff import sketch
 from relaytext.report.diff.changes import Kind, Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.flow import VARIABLES, Flow, Vertex
-from relaytext.report.diff.places import Places
+from relaytext.report.diff.sketch import Places
 from relaytext.report.diff.values import reference
 from relaytext.report.spelling import Plain, counted
 
 
-class Use(NamedTuple):
+class Attachment(NamedTuple):
     """An input of an aligned pair that is, on one side or both, a vertex without a partner."""
 
     user: Vertex
@@ -29,7 +29,7 @@ class Pieces:
     def __init__(self, old: Flow, new: Flow, places: Places, style: Plain) -> None:
         self._places, self._style = places, style
         self._removed = {vertex for vertex in old.vertices if vertex.is_alone}
-        self._uses: dict[Vertex, list[Use]] = defaultdict(list)
+        self._uses: dict[Vertex, list[Attachment]] = defaultdict(list)
         self._touches: dict[Vertex, list[Vertex]] = {
             vertex: [] for vertex in (*old.vertices, *new.vertices) if vertex.is_alone
         }
@@ -40,7 +40,7 @@ class Pieces:
                 self._join(vertex, below)
                 self._join(vertex, below.result)
 
-    def note(self, use: Use) -> None:
+    def note(self, use: Attachment) -> None:
         self._uses[next(end for end in (use.old, use.new) if end and end.is_alone)].append(use)
         if use.old and use.new:
             self._join(use.old, use.new)
@@ -77,14 +77,14 @@ class Pieces:
         position = added[-1].index if added else max(inputs, default=0)
         return position, Finding(kind, message, self._place(removed, added, uses))
 
-    def _place(self, removed: list[Vertex], added: list[Vertex], uses: list[Use]) -> Place:
+    def _place(self, removed: list[Vertex], added: list[Vertex], uses: list[Attachment]) -> Place:
         a, b = (next((v for v in reversed(side) if v.kind != "block"), None) for side in (removed, added))
         place = self._places.of(a, b)
         if uses and not (place.old or place.new):  # built in Python: its user may have a line
             return self._places.of(uses[0].user.partner, uses[0].user)._replace(span=place.span)
         return place
 
-    def _one_sided(self, piece: list[Vertex], uses: list[Use], is_new: bool) -> tuple[Kind, str]:
+    def _one_sided(self, piece: list[Vertex], uses: list[Attachment], is_new: bool) -> tuple[Kind, str]:
         text = sketch.piece(piece, self._style)
         ends = [(use.new, use.old) if is_new else (use.old, use.new) for use in uses]
         if ends and all(own and other and _are_twins(own, other.partner) for own, other in ends):

@@ -1,14 +1,16 @@
-"""Short texts that let a reader recognise a vertex."""
+"""Short texts that let a reader recognise a vertex and find it."""
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import cached_property
 
 from relaytext import ir
 from relaytext.errors import clip
 from relaytext.ir.attrs import essential, fields_of
-from relaytext.report.diff.flow import VARIABLES, Vertex
+from relaytext.report.diff.changes import Place
+from relaytext.report.diff.flow import VARIABLES, Flow, Vertex
 from relaytext.report.spelling import Plain, counted
 
 _DEPTH, _ITEMS, _WIDTH = 3, 5, 160
@@ -128,7 +130,7 @@ class _Sketch:
         if kind != "call":
             return f"{'' if kind == 'tuple' else kind}({', '.join(parts)})"
         callee = parts.pop(0) if len(vertex.inputs) > len(node.args) else title(vertex)
-        if attrs := essential(node.attrs, fields_of(vertex.head, node.attrs)):
+        if attrs := essential(node.attrs, fields_of(node.op_name, node.attrs)):
             parts.append(clip(style.pairs(attrs), 80))
         return f"{callee}({', '.join(parts)})"
 
@@ -136,3 +138,31 @@ class _Sketch:
         if depth > 0 and vertex.is_alone and vertex.kind not in VARIABLES and vertex not in self.shown:
             return self.whole(vertex, depth - 1)
         return operand(vertex, self._style)
+
+
+class Places:
+    """Where in the two texts a vertex is."""
+
+    def __init__(self, function: str | None, old: Flow, new: Flow) -> None:
+        self._function, self._flows = function, (old, new)
+
+    def of(self, a: Vertex | None, b: Vertex | None, leaf: ir.Expr | None = None) -> Place:
+        """The place of an old and a new vertex. A leaf of theirs may have a better span."""
+        old, new = (vertex.node.location if vertex else None for vertex in (a, b))
+        nodes = (leaf, b and b.node, a and a.node)
+        span = next((node.span.source_name for node in nodes if node and node.span), None)
+        vertex = b or a
+        function = (vertex and vertex.group and vertex.group.partition) or self._function
+        return Place(function, old, new, span, None if old or new else self._landmarks.get(vertex))
+
+    @cached_property
+    def _landmarks(self) -> dict[Vertex | None, str]:
+        found: dict[Vertex | None, str] = {}
+        for flow in self._flows:
+            alike = defaultdict(list)
+            for vertex in flow.vertices:
+                if vertex.kind not in (*VARIABLES, "leaf", "block"):
+                    alike[vertex.head].append(vertex)
+            for head, same in alike.items():
+                found |= {v: f"{head} {k} of {len(same)}" for k, v in enumerate(same, 1) if len(same) > 1}
+        return found

@@ -9,9 +9,8 @@ from itertools import count
 
 from relaytext import ir
 from relaytext.analysis import placement
-from relaytext.analysis.devices.annotations import unannotated
 from relaytext.ir import Expr, Function, Module, Var
-from relaytext.ir.expr import dependencies
+from relaytext.ir.expr import dependencies, unannotated
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator
 
 from relaytext.analysis.devices.annotations import operator_name
 from relaytext.analysis.devices.conflicts import told_apart
-from relaytext.analysis.devices.constraints import Constraints, Use
+from relaytext.analysis.devices.constraints import Constraints, Demand
 from relaytext.analysis.devices.domains import Claim, Clash
 from relaytext.analysis.devices.vm import require_config
 from relaytext.analysis.problems import named
@@ -75,14 +75,14 @@ def _solved(mod: Module, plain: Constraints, config: CompilationConfig) -> Const
 
 def _between_annotations(
     attempts: list[Constraints], guessed: Container[Expr]
-) -> Iterator[tuple[Use, Clash]]:
+) -> Iterator[tuple[Demand, Clash]]:
     for attempt in attempts:
         for use, clash in attempt.conflicts:
             if clash.wanted.node not in guessed and clash.found.node not in guessed:
                 yield use, clash
 
 
-def _conflict(use: Use, clash: Clash) -> DeviceConflictError:
+def _conflict(use: Demand, clash: Clash) -> DeviceConflictError:
     wanted, found = told_apart(clash)
     head = use.user.error(f"{named(use.value)} would have to be on both {found} and {wanted}")
     error = DeviceConflictError(f"{head}\n{_shown(clash.found, found)}\n{_shown(clash.wanted, wanted)}")

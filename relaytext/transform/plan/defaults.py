@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from relaytext.analysis.devices.constraints import Constraints, Use, close
-from relaytext.analysis.devices.domains import Domain, Place, parts_of, place_of, root_of
+from relaytext.analysis.devices.constraints import Constraints, Demand, close
+from relaytext.analysis.devices.domains import DataDomain, Domain, parts_of, place_of, root_of
 from relaytext.ir import Call, Expr, Function, Let
 from relaytext.target import CompilationConfig, VirtualDevice
 from relaytext.target.device import OPEN
@@ -14,7 +14,7 @@ from relaytext.target.device import OPEN
 def avoid_copies(constraints: Constraints) -> None:
     """Close the bridges that no hint asks to keep open, where the devices allow."""
     moves = constraints.moves
-    inside: dict[Expr, Use] = {}
+    inside: dict[Expr, Demand] = {}
     aliases: list[Expr] = []
     for bridge in constraints.bridges:
         if bridge.user in moves and bridge.found is constraints.parameters[bridge.user][0]:
@@ -37,7 +37,7 @@ def apply_defaults(constraints: Constraints, config: CompilationConfig) -> None:
     """
     filler = _Filler(config)
     domains, default = constraints.domains, config.default_virtual_device
-    followers: defaultdict[Place, list[Domain]] = defaultdict(list)
+    followers: defaultdict[DataDomain, list[Domain]] = defaultdict(list)
     for node in constraints.operands:
         if type(node) is Call:
             below = constraints.parameters.get(node, ())
@@ -70,7 +70,7 @@ class _Filler:
     def __init__(self, config: CompilationConfig) -> None:
         self.config = config
         #: The places that have just been given a memory scope.
-        self.scoped: list[Place] = []
+        self.scoped: list[DataDomain] = []
         # A second default changes nothing, unless it is the first to have a scope.
         self._filled: set[tuple[Domain, bool]] = set()
 
