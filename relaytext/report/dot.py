@@ -7,9 +7,10 @@ from itertools import count
 
 from relaytext.errors import RelayTextError, clip, printable
 
+# The old ranking fails on some nests of clusters, and without nslimit a large layout is ten times slower.
 _HEAD = """digraph program {
 graph [fontname="Helvetica", fontsize=10, nodesep=0.25, ranksep=0.2]
-graph [labeljust=l, style=rounded, color="#999999"]
+graph [labeljust=l, style=rounded, color="#999999", newrank=true, nslimit=2]
 node [fontname="Helvetica", fontsize=11, shape=box, style="filled,rounded", color="#555555", height=0.3]
 edge [fontname="Helvetica", fontsize=9, color="#555555", fontcolor="#555555", arrowsize=0.6]"""
 #: A larger picture is scaled down to this, since its pixels would take gigabytes.
@@ -27,6 +28,8 @@ def quoted(text: str) -> str:
 
 
 def _statement(subject: str, look: dict[str, str]) -> str:
+    if "tooltip" in look:  # Graphviz reads its backslashes twice
+        look = look | {"tooltip": look["tooltip"].replace("\\", "\\\\")}
     attributes = ", ".join([f"{key}={quoted(value)}" for key, value in look.items()])
     return f"{subject} [{attributes}]" if attributes else subject
 
@@ -34,21 +37,13 @@ def _statement(subject: str, look: dict[str, str]) -> str:
 class Cluster:
     """A box around nodes and other clusters."""
 
-    def __init__(self, label: str = "", outer: Cluster | None = None) -> None:
-        self.label, self.outer = label, outer
-        self.depth: int = outer.depth + 1 if outer else 0
+    def __init__(self, label: str = "") -> None:
+        self.label = label
         self.contents: list[str | Cluster] = []
 
     def inner(self, label: str) -> Cluster:
-        self.contents.append(cluster := Cluster(label, self))
+        self.contents.append(cluster := Cluster(label))
         return cluster
-
-    def common(self, other: Cluster) -> Cluster:
-        """The innermost cluster that holds both."""
-        a, b = self, other
-        while a is not b and a.outer and b.outer:
-            a, b = (a.outer, b) if a.depth >= b.depth else (a, b.outer)
-        return b if a.outer else a
 
 
 class Dot:
@@ -81,6 +76,8 @@ def render(dot: str, image_format: str) -> bytes:
     command = ["dot", f"-T{image_format}", *[f"-Gsize={_MAX_PNG_INCHES}"] * (image_format == "png")]
     try:
         done = subprocess.run(command, input=dot.encode(), capture_output=True)
+        if done.returncode:  # its routing of curves fails on some large graphs
+            done = subprocess.run([*command, "-Gsplines=line"], input=dot.encode(), capture_output=True)
     except FileNotFoundError:
         raise RelayTextError(
             f"writing {image_format.upper()} needs Graphviz, whose dot command was not found: "

@@ -3,23 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from textwrap import wrap
 from typing import NamedTuple
 
 from relaytext import ir
-from relaytext.analysis.devices.annotations import operator_name
-from relaytext.analysis.devices.places import placement
+from relaytext.analysis.devices.annotations import regions_of
+from relaytext.analysis.devices.places import placement_of, read_devices, types_in
 from relaytext.errors import clip
 from relaytext.ir import Expr, Function
 from relaytext.ir.order import post_order
 from relaytext.report.dot import Cluster, Dot
+from relaytext.report.groups import Groups, partitions_of
+from relaytext.report.kernels import Kernels
 from relaytext.report.spelling import NAMED, Plain, counted, keyword
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 _PALETTE = ("#a6cee3", "#b2df8a", "#fdbf6f", "#cab2d6", "#fb9a99", "#ffff99", "#8dd3c7", "#d9c3a5")
 _UNKNOWN = "#f2f2f2"
 _COPY = "#c0392b"
+#: In rows. Nobody can follow a longer edge, and a few of them make Graphviz slow or crash it.
+_LONGEST_EDGE = 40
 
 
 def to_dot(mod: ir.Module) -> str:
@@ -43,104 +47,135 @@ class _Output(NamedTuple):
 class _Drawing:
     def __init__(self, mod: ir.Module) -> None:
         self._style, self._dot = Plain(), Dot()
-        self._order = list(ir.walk(mod))
-        found = placement(mod)
+        self._graph = graph = ir.Graph(mod)
+        self._types = types_in(mod)
+        found = placement_of(read_devices(mod), self._types)
         self._devices, self._copies = found.devices, {copy.call: copy for copy in found.copies}
-        self._names = {function: name for name, function in mod.functions.items()}
-        self._colours: dict[VirtualDevice, str] = {}
+        self._regions = regions_of(mod, graph)
+        self._names: dict[Expr, str] = {function: name for name, function in mod.functions.items()}
+        self._colours: dict[VirtualDevice | str, str] = {}
         self._numbers: dict[Expr, int] = {}
-        uses = Counter(child for node in self._order for child in node.children())
-        #: Functions that are called where they stand, as after fusion. Data flows straight through them.
-        self._inlined = {
-            node.op
-            for node in self._order
-            if isinstance(node, ir.Call)
-            and isinstance(node.op, Function)
-            and uses[node.op] == 1
-            and len(node.args) == len(node.op.params)
-            and node.op not in self._names
-        }
+        self._groups = Groups(graph, partitions_of(mod))
         self._outputs = self._find_outputs()
 
     def text(self) -> str:
-        clusters = self._find_clusters()
-        drawn = [node for node in self._order if node not in self._outputs and node not in self._inlined]
+        hidden = {*self._outputs, *self._groups.all, *self._groups.packs, *self._kernels.hidden}
+        drawn = [node for node in self._graph.order if node not in hidden]
         edges = [(role, source, node) for node in drawn for role, source in self._inputs(node)]
-        for node in self._order:
-            if isinstance(node, ir.Call) and isinstance(node.op, Function) and node.op in self._inlined:
-                edges += [("", *pair) for pair in zip(node.args, node.op.params, strict=True)]
-            elif isinstance(node, ir.Match):
-                edges += [("", node.data, var) for var in node.binders()]
-        sources = {self._output(source).node for _, source, _ in edges}
         for node in drawn:
-            if node in sources or not (isinstance(node, NAMED) or _is_scalar(node)):
-                self._numbers[node] = self._dot.node(clusters[node], **self._look(node))
+            if node.binds and type(node) is not Function:  # as a match takes its value apart
+                edges += [("", node.operands()[0], var) for var in node.binders()]
+        sources = {self._output(source).node for _, source, _ in edges}
+        drawn = [node for node in drawn if node in sources or not node.by_value or self._stands_alone(node)]
+        clusters = self._find_clusters()
+        for node in drawn:
+            self._numbers[node] = self._dot.node(clusters.get(node, self._dot.top), **self._look(node))
+        edges = [edge for edge in edges if self._output(edge[1]).node in self._numbers]
+        heights = self._heights(edges)
         for role, source, node in edges:
-            self._edge(role, source, node)
+            origin = self._output(source).node
+            is_far = heights[origin] - heights[node] > _LONGEST_EDGE
+            start = self._stub(origin, clusters.get(node, self._dot.top)) if is_far else self._numbers[origin]
+            self._dot.edge(start, self._numbers[node], **self._edge_look(role, source, node))
         self._legend()
         return self._dot.text()
 
     # What is drawn, and where
 
+    def _stands_alone(self, node: Expr) -> bool:
+        """Whether it is a TIR function in a module that has nothing else to show."""
+        return node in self._names and len(self._graph.order) == len(self._names)
+
     def _find_outputs(self) -> dict[Expr, _Output]:
         """For the expressions that only hand on a value, and so get no node."""
-        lets = [node for node in self._order if isinstance(node, ir.Let)]
-        hands_on: dict[Expr, Expr] = {let.var: let.value for let in lets}
-        hands_on |= {let: let.body for let in lets}
-        for node in self._order:
-            if isinstance(node, ir.TupleGetItem):
+        hands_on: dict[Expr, Expr] = {}
+        for node in self._graph.order:
+            if type(node) is ir.Let:
+                hands_on |= {node.var: node.value, node: node.body}
+            elif type(node) is ir.TupleGetItem:
                 hands_on[node] = node.tuple_value
-            elif isinstance(node, ir.Call) and isinstance(node.op, Function) and node.op in self._inlined:
-                hands_on[node] = node.op.body
-            elif isinstance(node, ir.Call) and operator_name(node) == "on_device" and len(node.args) == 1:
+            elif type(node) is ir.Call and node.op_name == "on_device" and len(node.args) == 1:
                 hands_on[node] = node.args[0]
+        hands_on |= self._groups.stand_ins
+        outputs = self._followed(hands_on)
+        whole = {node: origin for node, (origin, fields) in outputs.items() if not fields}
+        self._kernels = Kernels(self._graph, whole)
+        return self._followed(hands_on | self._kernels.writers) if self._kernels.writers else outputs
+
+    def _followed(self, hands_on: Mapping[Expr, Expr]) -> dict[Expr, _Output]:
         outputs: dict[Expr, _Output] = {}
         for node in post_order(hands_on, lambda node: [hands_on[node]] if node in hands_on else []):
             if node in hands_on:
                 origin, fields = outputs.get(hands_on[node]) or _Output(hands_on[node])
-                index = f".{node.index}" if isinstance(node, ir.TupleGetItem) else ""
+                if type(node) is ir.TupleGetItem and node not in self._groups.stand_ins:
+                    fields = clip(f"{fields}.{node.index}", 20)
                 if origin is not node:  # or else a let is its own value
-                    outputs[node] = _Output(origin, clip(fields + index, 20))
+                    outputs[node] = _Output(origin, fields)
         return outputs
 
     def _output(self, node: Expr) -> _Output:
         return self._outputs.get(node) or _Output(node)
 
+    def _heights(self, edges: Sequence[tuple[str, Expr, Expr]]) -> dict[Expr, int]:
+        """The longest way from each node down to a result, which is about its row in the picture."""
+        below: dict[Expr, list[Expr]] = {node: [] for node in self._numbers}
+        for _, source, node in edges:
+            below[self._output(source).node].append(node)
+        heights: dict[Expr, int] = {}
+        for node in post_order(reversed(below), below.__getitem__):
+            heights[node] = 1 + max([heights.get(user, 0) for user in below[node]], default=0)
+        return heights
+
+    def _stub(self, origin: Expr, cluster: Cluster) -> int:
+        """A small node that names a far one, in place of an edge that would cross half the picture."""
+        look = self._look(origin)
+        label = look["label"] + (f"\nline {origin.location.line}" if origin.location else "")
+        return self._dot.node(
+            cluster, **look | {"label": f"from {label}", "style": "filled,dashed", "fontsize": "9"}
+        )
+
     def _find_clusters(self) -> dict[Expr, Cluster]:
         """A node goes in the innermost function that holds all its uses."""
-        top = self._dot.top
-        clusters: dict[Expr, Cluster] = {}
-        for node in reversed(self._order):
-            cluster = clusters.setdefault(node, top)
-            if isinstance(node, Function) and (len(self._names) > 1 or node not in self._names):
-                cluster = clusters[node] = cluster.inner(self._title(node))
-            # The parser shares one node among all the calls of a global, and those draw no edge from it.
-            is_named_call = isinstance(node, ir.Call) and isinstance(node.op, NAMED)
-            for child in node.children()[is_named_call:]:
-                clusters[child] = clusters.get(child, cluster).common(cluster)
-        return clusters
+        functions = [node for node in reversed(self._graph.order) if type(node) is Function]
+        if len(tops := [fn for fn in functions if fn in self._names and fn not in self._groups.all]) == 1:
+            functions.remove(tops[0])
+        around = self._graph.enclosing(set(functions)) if functions else {}
+        boxes: dict[Expr | None, Cluster] = {None: self._dot.top}
+        for function in functions:
+            boxes[function] = boxes[around.get(function)].inner(self._title(function))
+        return {node: boxes[function] for node, function in around.items()} | {f: boxes[f] for f in functions}
 
     def _inputs(self, node: Expr) -> Sequence[tuple[str, Expr]]:
         """The edges into a node, and what each is to it."""
         if isinstance(node, ir.Call):
+            kernel = self._kernels.calls.get(node)
+            inputs = kernel.inputs if kernel else [("", arg) for arg in node.args]
             callee = [] if isinstance(node.op, NAMED) else [("callee", node.op)]
-            return [*callee, *(("", arg) for arg in node.args if not _is_scalar(arg))]
-        if isinstance(node, Function):
-            return [("", node.body)]
+            return [*callee, *((role, arg) for role, arg in inputs if not self._scalar(arg))]
         if isinstance(node, ir.If):
-            return list(zip(("condition", "then", "else"), node.children(), strict=True))
+            return list(zip(("condition", "then", "else"), node.operands(), strict=True))
         if isinstance(node, ir.Match):
             return [("", node.data), *((_case(clause.lhs), clause.rhs) for clause in node.clauses)]
-        return [("", child) for child in node.children()]
+        return [("", operand) for operand in node.operands()]
+
+    def _scalar(self, node: Expr) -> Expr | None:
+        """The number that an argument comes to, which is written in its call's box."""
+        origin, fields = self._outputs.get(node) or (node, "")
+        return origin if _is_scalar(origin) and not fields else None
 
     # How it looks
 
     def _title(self, function: Expr) -> str:
-        if function in self._names:
-            return f"@{clip(self._names[function])}"
         attrs = function.attrs if isinstance(function, Function) else ir.Attrs()
-        names = [attrs[key] for key in ("Compiler", "Composite") if isinstance(attrs.get(key), str)]
-        return clip(" ".join(["primitive fn" if attrs.get("Primitive") else "fn", *names]))
+        marks = [attrs[key] for key in ("Compiler", "Composite") if isinstance(attrs.get(key), str)]
+        if function in self._names:
+            return clip(f"@{self._names[function]}", 80)
+        return clip(" ".join(marks or ["primitive fn" if attrs.get("Primitive") else "fn"]))
+
+    def _owner(self, node: Expr) -> VirtualDevice | str:
+        """The external compiler that takes a node, or else its device."""
+        region = self._regions.get(node)
+        return region.compiler if region else self._devices.get(node, UNCONSTRAINED)
 
     def _look(self, node: Expr) -> dict[str, str]:
         if copy := self._copies.get(node):  # type: ignore[call-overload]
@@ -150,11 +185,14 @@ class _Drawing:
                 "fillcolor": f"{self._colour(copy.source)};0.5:{self._colour(copy.destination)}",
                 **{"gradientangle": "270", "style": "filled", "color": _COPY, "penwidth": "2"},
             }
-        look = {"fillcolor": self._colour(self._devices.get(node, UNCONSTRAINED))}
+        look = {"fillcolor": self._colour(self._owner(node))}
         if isinstance(node, ir.Call):
             name = clip(repr(node.op)) if isinstance(node.op, (*NAMED, ir.Var)) else "call"
-            if any(map(_is_scalar, node.args)):
-                shown = [self._style.value(arg) if _is_scalar(arg) else "·" for arg in node.args]
+            scalars = list(map(self._scalar, node.args))
+            if kernel := self._kernels.calls.get(node):
+                name += f"\n@{_short(kernel.name, 60)}"
+            elif any(scalars):
+                shown = [self._style.value(scalar) if scalar else "·" for scalar in scalars]
                 name += f"({clip(', '.join(shown), 40)})"
             return (
                 look | {"label": name} | ({"tooltip": clip(node.span.source_name, 200)} if node.span else {})
@@ -166,31 +204,33 @@ class _Drawing:
             return look | {"label": keyword(node), "shape": "hexagon", "style": "filled"}
         if isinstance(node, ir.Constant) and not _is_scalar(node):
             return look | {"label": "constant", "shape": "note", "style": "filled", "fontsize": "9"}
-        return look | {"label": clip(self._style.value(node), 40), "shape": "ellipse", "fontsize": "9"}
+        return look | {"label": _short(self._style.value(node), 40), "shape": "ellipse", "fontsize": "9"}
 
-    def _edge(self, role: str, source: Expr, user: Expr) -> None:
+    def _edge_look(self, role: str, source: Expr, user: Expr) -> dict[str, str]:
         origin, fields = self._output(source)
-        type_ = ir.type_of(source) or (None if fields else ir.type_of(origin))
+        is_other_value = fields or origin in self._kernels.calls  # a kernel's own result is empty
+        type_ = self._types(source) or (None if is_other_value else self._types(origin))
         label = " ".join(filter(None, (role, fields, clip(self._shape(type_), 40) if type_ else "")))
         look = {"label": f" {label}"} if label else {}
         if origin in self._copies or user in self._copies:
             look["color"] = _COPY
         if isinstance(origin, Function):
             look["style"] = "dashed"
-        if origin in self._numbers and user in self._numbers:
-            self._dot.edge(self._numbers[origin], self._numbers[user], **look)
+        return look
 
     def _shape(self, type_: ir.Type, depth: int = 2) -> str:
         if isinstance(type_, ir.TensorType):
-            dims = "×".join(map(self._style.value, type_.shape[:20]))
+            dims = "×".join(
+                str(int(dim)) if isinstance(dim, int) else self._style.value(dim) for dim in type_.shape[:20]
+            )
             return dims if dims and type_.dtype == "float32" else f"{dims} {type_.dtype}".lstrip()
         if isinstance(type_, ir.TupleType):
             fields = [self._shape(field, depth - 1) if depth else "..." for field in type_.fields[:20]]
             return f"({', '.join(fields)})"
         return "" if isinstance(type_, (ir.FuncType, ir.OpaqueType)) else self._style.type(type_)
 
-    def _colour(self, device: VirtualDevice) -> str:
-        if device.is_fully_unconstrained:
+    def _colour(self, device: VirtualDevice | str) -> str:
+        if device == UNCONSTRAINED:
             return _UNKNOWN
         if device not in self._colours:
             count = len(self._colours)
@@ -208,8 +248,8 @@ class _Drawing:
         entries = [
             (_entry(device, alike[str(device)] > 1), colour) for device, colour in self._colours.items()
         ]
-        if any(self._devices.get(node, UNCONSTRAINED).is_fully_unconstrained for node in self._numbers):
-            entries.append(("not known", _UNKNOWN))
+        if any(self._owner(node) == UNCONSTRAINED for node in self._numbers):
+            entries.append(("host" if self._regions else "not known", _UNKNOWN))
         for label, colour in entries:
             number = self._dot.node(legend, label=label, fillcolor=colour, fontsize="9")
             if above is not None:
@@ -217,12 +257,17 @@ class _Drawing:
             above = number
 
 
-def _entry(device: VirtualDevice, is_ambiguous: bool) -> str:
+def _entry(device: VirtualDevice | str, is_ambiguous: bool) -> str:
     """A line of the legend. Devices that read alike are told apart by their whole targets."""
-    if device.target is None:
+    if isinstance(device, str) or device.target is None:
         return clip(str(device))
     target = clip(str(device.target), 2000) if is_ambiguous else clip(device.target.kind.name)
     return "\n".join([clip(str(device)), *wrap(target, 50, break_on_hyphens=False)])
+
+
+def _short(name: str, width: int) -> str:
+    """A name without its middle, since those of weights and kernels differ at the end."""
+    return name if len(name) <= width else f"{name[: width // 3]}…{name[-width * 2 // 3 :]}"
 
 
 def _is_scalar(node: Expr) -> bool:

@@ -48,7 +48,7 @@ def test_a_copy_shows_its_devices_and_size():
 def test_data_flows_through_the_cluster_of_a_fused_function():
     picture = Picture(PLANNED)
     (cluster,) = re.findall(r'label="primitive fn"\n(.*?)\n}', picture.dot, re.DOTALL)
-    assert re.findall(r'label="(.*?)"', cluster) == ["%p", "log"]
+    assert re.findall(r'label="(.*?)"', cluster) == ["log"]
     assert ("log", "result") in picture.edges
 
 
@@ -103,3 +103,51 @@ def test_names_stay_text():
     svg = render(to_dot(rt.Module.from_expr(rt.Call(rt.Op(name), [x], span=rt.Span(name)))), "svg")
     texts = [node.text for node in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}text")]
     assert texts == [f"%{name}", name, "result"]
+    links = ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}a")
+    assert [link.get("{http://www.w3.org/1999/xlink}title") for link in links] == [name]
+
+
+def test_data_flows_through_partitions_in_the_colours_of_their_compilers():
+    picture = Picture("""
+    def @main(%x) { %0 = @a(%x); sign(@c(@b(%0.0), %0.1)) }
+    def @a(%i, Compiler="dsp") { (exp(%i), erf(%i)) }
+    def @b(%i, Compiler="npu") { log(%i) }
+    def @c(%i, %j, Compiler="dsp") { add(%i, %j) }""")
+    assert {("%x", "exp"), ("exp", "log"), ("log", "add"), ("erf", "add"), ("add", "sign")} <= {
+        *picture.edges
+    }
+    colours = picture.colours
+    assert colours["exp"] == colours["add"] == colours["dsp"] != colours["log"] == colours["npu"]
+    assert colours["sign"] == colours["host"] not in (colours["dsp"], colours["npu"])
+    assert "tuple" not in picture.labels
+
+
+def test_a_lowered_program_shows_data_flowing_from_kernel_to_kernel():
+    picture = Picture("""def @main(%x, %n) {
+      let %s = memory.alloc_storage(16i64, %n, 64i64);
+      let %t = memory.alloc_tensor(%s, 0i64, %n);
+      let %done = vm.invoke_tvm_op(@first, (%x,), (%t,));
+      let %gone = memory.kill(%x);
+      call_lowered(@second, (%t,))
+    }""")
+    first, second = "vm.invoke_tvm_op\\n@first", "call_lowered\\n@second"
+    assert picture.edges == {
+        ("%x", first): "",
+        ("%n", first): "size",
+        (first, second): "",
+        (second, "result"): "",
+    }
+    assert len(picture.labels) == 5
+
+
+def test_a_far_input_is_named_and_not_drawn_as_an_edge():
+    steps = "".join(f"%{k + 1} = exp(%{k});\n" for k in range(50))
+    picture = Picture(f"fn (%x) {{\n%0 = abs(%x);\n{steps}add(%0, %50) }}")
+    assert ("from abs\\nline 2", "add") in picture.edges
+    assert ("abs", "add") not in picture.edges
+
+
+def test_long_names_keep_their_ends_and_sizes_lose_their_widths():
+    name = "%encoder.layer.0.attention.output.projection."
+    picture = Picture(f"fn ({name}weight: Tensor[(2i64, 3i64), float32]) {{ exp({name}weight) }}")
+    assert picture.edges["%encoder.laye…on.output.projection.weight", "exp"] == "2×3"
