@@ -34,17 +34,24 @@ _NAMES = {
     "syntax.json.exchange": "from_tvm load_json save_json to_tvm",
     "syntax.logs": "read_log",
     "analysis": "check check_devices functions_by_target placement vm_param_devices",
+    "analysis.types": "TypeCheckError infer_types",
+    "op": "op",
+    "op.registry": "register_op",
     "transform": "Bind ExprBinder lambda_lift plan_devices rebuild rewrite substitute_bound_vars",
     "report.diff": "assert_structural_equal diff",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
 if typing.TYPE_CHECKING:
+    from relaytext import op as op
     from relaytext.analysis import *  # noqa: F403
+    from relaytext.analysis.types import TypeCheckError as TypeCheckError
+    from relaytext.analysis.types import infer_types as infer_types
     from relaytext.errors import ParseError as ParseError
     from relaytext.errors import RelayTextError as RelayTextError
     from relaytext.ir import *  # noqa: F403
     from relaytext.loading import load as load
+    from relaytext.op.registry import register_op as register_op
     from relaytext.report.diff import assert_structural_equal as assert_structural_equal
     from relaytext.report.diff import diff as diff
     from relaytext.syntax.files import save as save
@@ -67,7 +74,8 @@ else:
     def __getattr__(name: str) -> object:
         if name not in _HOMES:
             raise AttributeError(f"module 'relaytext' has no attribute {name!r}")
-        value = globals()[name] = getattr(import_module(f"relaytext.{_HOMES[name]}"), name)
+        home = import_module(f"relaytext.{_HOMES[name]}")
+        value = globals()[name] = home if name == "op" else getattr(home, name)
         return value
 
     def __dir__() -> list[str]:

@@ -11,12 +11,13 @@ BELOW = {
     "errors": set(),
     "target": {"errors"},
     "ir": {"errors", "target"},
-    "syntax": {"errors", "target", "ir"},
-    "analysis": {"errors", "target", "ir"},
-    "transform": {"errors", "target", "ir", "analysis"},
+    "op": {"errors", "target", "ir"},
+    "syntax": {"errors", "target", "ir", "op"},
+    "analysis": {"errors", "target", "ir", "op"},
+    "transform": {"errors", "target", "ir", "op", "analysis"},
     "loading": {"errors", "ir", "syntax", "transform"},
-    "report": {"errors", "target", "ir", "syntax", "analysis"},
-    "testing": {"errors", "target", "ir", "syntax", "analysis", "transform", "report"},
+    "report": {"errors", "target", "ir", "op", "syntax", "analysis"},
+    "testing": {"errors", "target", "ir", "op", "syntax", "analysis", "transform", "report"},
 }
 
 

@@ -1,9 +1,8 @@
-"""Mistakes in a program that show without type inference."""
+"""Mistakes in a program, and notes on what is unusual in it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from relaytext.analysis.devices.annotations import OLD_ATTRIBUTES, move_of, operator_name
 from relaytext.analysis.problems import Problem, Severity, in_reading_order, named, problem, require_module
@@ -25,12 +24,20 @@ from relaytext.ir import (
     Var,
 )
 from relaytext.ir.absent import absent_in
-from relaytext.ir.attrs import DEVICE_OPERATORS, RECORD, TYPE_KEY, exprs_in, fields_of
-from relaytext.ir.ops import operators
+from relaytext.ir.attrs import DEVICE_OPERATORS, RECORD, exprs_in, fields_of
+from relaytext.op.registry import (
+    Operator,
+    counted,
+    find_op,
+    has_old_header,
+    is_of_another_release,
+    op_names,
+    operator_of,
+    unknown_attributes,
+)
 
 #: Looking for a near miss takes time in proportion to the number of choices, so it is not done without end.
 _MAX_NEAR_MISSES = 50
-_CALLS_TIR = ("call_lowered", "vm.invoke_tvm_op")
 
 
 def check(mod: Module) -> list[Problem]:
@@ -49,9 +56,17 @@ def check(mod: Module) -> list[Problem]:
     checker = _Checker(mod, order)
     problems = [found for node in order for found in checker.problems(node)]
     problems += _scope_problems(graph, checker.if_undefined)
+    problems += _type_problems(mod, {found.node for found in problems if found.severity == "error"})
     problems += old_attributes(order)
     problems += [Problem(f"{clip(name)} is never used", place) for name, place in mod.unused]
     return in_reading_order(problems)
+
+
+def _type_problems(mod: Module, reported: Container[Expr | None]) -> list[Problem]:
+    from relaytext.analysis.types import inference, untrue_comments
+
+    found = inference(mod)
+    return [each for each in (*found.problems, *untrue_comments(found)) if each.node not in reported]
 
 
 def _scope_problems(graph: Graph, if_free: Severity) -> Iterator[Problem]:
@@ -89,9 +104,9 @@ class _Checker:
         self.lowered = {
             repr(call.args[0])
             for call in order
-            if isinstance(call, Call) and call.args and operator_name(call) in _CALLS_TIR
+            if isinstance(call, Call) and call.args and (known := operator_of(call)) and known.calls_tir
         }
-        self.is_old = frame is not None and frame.header.startswith("v")
+        self.is_old = has_old_header(mod)
         self.may_lack_entries = any(
             not text or text.lacks_entries
             for text in {n.source for n in order if not n.is_atom or type(n) is not Op}
@@ -111,8 +126,8 @@ class _Checker:
     def problems(self, node: Expr) -> Iterator[Problem]:
         if isinstance(node, Call):
             yield from self.argument_count(node, node.op, len(node.args))
-            if node.attrs and isinstance(node.op, Op):
-                yield from self.attributes(node, node.op.name)
+            if node.attrs and (operator := operator_of(node)):
+                yield from self.attributes(node, operator)
         elif isinstance(node, (Op, GlobalVar, Constructor)):
             yield from self.name(node)
         elif isinstance(node, Match):
@@ -142,26 +157,26 @@ class _Checker:
                 # With no data type in sight, it may as well be a vendor's operator with a capital.
                 severity = self.if_undefined if self.constructors else "note"
                 yield problem(node, f"no data type has the constructor {named(node)}{offer}", severity)
-        elif node.name not in operators():
-            offer = self.offer(node.name, operators())
+        elif find_op(node.name) is None:
+            offer = self.offer(node.name, op_names())
             yield problem(node, f"{named(node)} is not an operator of TVM 0.19{offer}", "note")
 
     def argument_count(self, node: Expr, callee: Expr, given: int) -> Iterator[Problem]:
         taken = self.arity(callee)
         if taken is not None and 0 <= taken != given:
-            message = f"{named(callee)} takes {taken} argument{'s' * (taken != 1)}, not {given}"
-            if isinstance(node, Call) and isinstance(callee, Op) and self.is_of_another_release(node):
+            message = f"{named(callee)} takes {counted(taken)}, not {given}"
+            if (
+                isinstance(node, Call)
+                and (known := operator_of(node))
+                and is_of_another_release(node, known, self.is_old)
+            ):
                 yield problem(node, f"{message}, in TVM 0.19", "note")
             else:
                 yield problem(node, message)
 
-    def is_of_another_release(self, call: Call) -> bool:
-        """Some attributes became arguments over the years, such as the ``pad_value`` of ``nn.pad``."""
-        return self.is_old or RECORD in call.attrs or bool(_unknown_attributes(call))
-
     def arity(self, callee: Expr) -> int | None:
         if isinstance(callee, Op):
-            return operators()[callee.name].num_inputs if callee.name in operators() else None
+            return known.num_inputs if (known := find_op(callee.name)) else None
         if isinstance(callee, Constructor):
             declared = self.constructors.get(callee.name_hint)
             return len(declared.inputs) if declared else None
@@ -170,14 +185,16 @@ class _Checker:
         function = self.functions.get(callee.name_hint) if isinstance(callee, GlobalVar) else callee
         return len(function.params) if isinstance(function, Function) else None
 
-    def attributes(self, call: Call, name: str) -> Iterator[Problem]:
-        if name not in operators() or not self.first_time(name, id(call.attrs)):
+    def attributes(self, call: Call, operator: Operator) -> Iterator[Problem]:
+        name = operator.name
+        if not self.first_time(name, id(call.attrs)):
             return
-        fields, unknown = fields_of(name, call.attrs), _unknown_attributes(call)
+        fields, unknown = fields_of(name, call.attrs), unknown_attributes(call, operator)
         for key in unknown:
             if not (key in OLD_ATTRIBUTES and _names_a_device(call)) and self.first_time(name, str(key)):
-                offer = self.offer(str(key), fields)
-                yield problem(call, f"{name} has no attribute {clip(str(key))} in TVM 0.19{offer}", "note")
+                offer = self.offer(str(key), operator.defaults)
+                release = " in TVM 0.19" * operator.is_built_in
+                yield problem(call, f"{name} has no attribute {clip(str(key))}{release}{offer}", "note")
         for key, value in call.attrs.items() if exprs_in(call.attrs) else ():
             if (
                 isinstance(value, GlobalVar)
@@ -188,14 +205,6 @@ class _Checker:
         move = move_of(call)
         if move and not move.understood and not unknown and RECORD not in call.attrs:
             yield problem(call, f'{name} needs a device such as "cuda:0", and True or False for a flag')
-
-
-def _unknown_attributes(call: Call) -> list[Any]:
-    name = operator_name(call) or ""
-    fields, record = fields_of(name, call.attrs), operators()[name].actual
-    if (TYPE_KEY in call.attrs and not fields) or (record is not None and record.type_key == "DictAttrs"):
-        return []
-    return [key for key in call.attrs if key not in fields and key not in (TYPE_KEY, RECORD)]
 
 
 def _constructor_patterns(patterns: Sequence[Pattern]) -> Iterator[PatternConstructor]:

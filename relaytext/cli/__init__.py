@@ -17,6 +17,7 @@ INTERRUPTED = 130
 COMMANDS = {
     "fmt": "print files in TVM's layout, check that they are, or rewrite them",
     "check": "report mistakes in programs and in their devices",
+    "infer": "print a program with the type of every value",
     "diff": "report what differs between two programs",
     "devices": "show what runs on each device, and the copies between them",
     "plan": "give every value a device and insert the copies",
@@ -47,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(argv: Sequence[str]) -> int:
     try:
         args = _parse_arguments(argv)
+        for name in args.plugin:
+            import_module("relaytext.cli.plugins").load_plugin(name)
         status: int = args.run(args)
         return status
     except (RelayTextError, OSError) as error:
@@ -73,10 +76,20 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
         epilog="Exit status: 0 fine, 1 differences or problems found, 2 could not run.",
     )
     parser.add_argument("--version", action="version", version=f"relaytext {__version__}")
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="MODULE_OR_FILE",
+        help="first import this Python module or file, which can register operators and target kinds",
+    )
+    rest = list(argv)
+    while rest and rest[0].startswith("--p"):
+        del rest[: 1 if "=" in rest[0] else 2]
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
         subparser = commands.add_parser(name, help=summary, description=summary)
-        if name in argv[:1]:  # only the command that runs is imported
+        if name in rest[:1]:  # only the command that runs is imported
             command = import_module(f"relaytext.cli.{name}")
             command.configure(subparser)
             subparser.set_defaults(run=command.run)

@@ -6,6 +6,7 @@ import base64
 import re
 from hashlib import sha256
 from itertools import chain
+from threading import Lock
 from typing import Any
 
 from relaytext.ir.order import post_order
@@ -13,6 +14,7 @@ from relaytext.ir.tensor import Tensor
 
 TYPE_KEY_PATTERN = re.compile(r"[-\w.:<>,]*")
 NOT_COMPARED = frozenset({"span", "_checked_type_"})
+_ADDING = Lock()
 
 
 class NodeGraph:
@@ -33,6 +35,20 @@ class NodeGraph:
         #: The nodes of types that we do not know, each with its numbers that may or may not name a node.
         self.unknown: dict[int, list[int]] = {}
         self._fingerprints: dict[int, str] = {}
+        self._added: dict[tuple[str, ...], int] = {}
+
+    def add(self, type_key: str, links: dict[str, int], **values: str) -> int:
+        """The index of a new node over those that are here. Nothing links to it, so none of them changes."""
+        fields = dict(sorted(({name: str(index) for name, index in links.items()} | values).items()))
+        key = (type_key, *fields.values())
+        with _ADDING:
+            if key not in self._added:
+                self._added[key] = len(self.nodes)
+                self.nodes = [*self.nodes] if self.nodes is self.as_read else self.nodes
+                self.nodes.append({"type_key": type_key, "attrs": fields})
+                self.links.append(links)
+                self.children.append([*links.values()])
+        return self._added[key]
 
     def text(self, index: int) -> str:
         """The string that a node such as an operator or a runtime.String is."""

@@ -22,7 +22,7 @@ NESTINGS = {
     "function-type": lambda n: f"fn (%x: {nest('fn (', 'int8', ') -> int8', n)}) {{ %x }}",
     "list": lambda n: f"fn (k={nest('[', '1', ']', n)}) {{ 1 }}",
     "map": lambda n: f"fn (k={nest('{k=', '1', '}', n)}) {{ 1 }}",
-    "pattern": lambda n: f"match (1) {{ {nest('(', '%x', ')', n)} => %x }}",
+    "pattern": lambda n: f"fn (%y) {{ match (%y) {{ {nest('(', '%x', ')', n)} => %x }} }}",
 }
 
 

@@ -45,19 +45,9 @@ from relaytext.ir import (
 from relaytext.ir.attrs import essential, plain
 from relaytext.ir.ops import operators
 from relaytext.ir.order import post_order
+from relaytext.op.registry import find_op
 from relaytext.target import UNCONSTRAINED, CompilationConfig, VirtualDevice
 from relaytext.target.device import OPEN
-
-# The operators whose arguments and result are not all on one device. A letter for each argument and one
-# for the result: on the Host, Free, on the device in the Attributes, or Together with the other Ts.
-_SPLIT = {
-    "vm.shape_of": "FH",
-    "vm.reshape_tensor": "THT",
-    "vm.invoke_tvm_op": "FTTT",
-    "call_lowered": "FTT",
-    "memory.alloc_tensor": "THHT",
-    "memory.alloc_storage": "HHHA",
-}
 
 
 class Demand(NamedTuple):
@@ -203,9 +193,9 @@ class Constraints:
                 parts = [FunctionDomain(self._place(end, call)) for end in (move.source, move.destination)]
                 if not move.is_copy:
                     self.bridges.append(Demand(call, call.args[0], parts[1], parts[0]))
-            elif name in _SPLIT and len(_SPLIT[name]) == len(call.args) + 1:
+            elif len(roles := _roles(name)) == len(call.args) + 1:
                 together = DataDomain()
-                parts = [together if role == "T" else self._apart(call, role) for role in _SPLIT[name]]
+                parts = [together if role == "T" else self._apart(call, role) for role in roles]
             else:
                 return DataDomain()
         elif type(call.op) is Constructor:
@@ -284,9 +274,13 @@ class Constraints:
             self.bridges = still_open[::-1]
 
 
+def _roles(name: str | None) -> str:
+    return operator.devices if (operator := find_op(name)) else ""
+
+
 def _is_split(node: Expr) -> bool:
     name = operator_name(node)
-    return name == "device_copy" or name in _SPLIT
+    return name == "device_copy" or bool(_roles(name))
 
 
 def close(bridge: Demand) -> Clash | None:

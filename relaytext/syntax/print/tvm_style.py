@@ -9,10 +9,11 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.errors import RelayValueError, clip
-from relaytext.ir.attrs import TYPE_KEY, Meta, Verbatim, as_written, spelling_of
+from relaytext.ir.attrs import RECORD, TYPE_KEY, Meta, Verbatim, as_written, spelling_of
 from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.ops import PLAIN_TYPES, operators
 from relaytext.ir.spelling import Frame
+from relaytext.op.registry import Operator, find_op
 from relaytext.syntax.grammar.literals import quote
 from relaytext.syntax.json.records import field_values, record_of
 from relaytext.syntax.json.schema import type_key
@@ -99,7 +100,7 @@ class TvmStyle(Style):
     def callee(self, node: ir.Op | ir.Constructor) -> str:
         if isinstance(node, ir.Constructor):
             return self.constructor_name(node)
-        if node.name not in operators():
+        if find_op(node.name) is None:
             raise unreadable(f"{clip(node.name)}, which is not an operator of TVM 0.19", node)
         return node.name
 
@@ -143,6 +144,8 @@ class TvmStyle(Style):
     # Attributes
 
     def spell_attrs(self, attrs: ir.Attrs, op_name: str | None) -> str:
+        if (known := find_op(op_name)) and (not known.is_built_in or not known.added.isdisjoint(attrs)):
+            return self._of_a_fork(attrs, known)
         operator, record = operators().get(op_name or ""), record_of(attrs, op_name)
         declared = operator.declared if operator else None
         if (
@@ -164,6 +167,14 @@ class TvmStyle(Style):
         if key == "DictAttrs" and not (declared and declared.type_key == key):
             raise unreadable(f"the attributes {clip(', '.join(map(str, attrs)))} of {op_name or 'this call'}")
         return self.table.refer(key, lambda encoder: encoder.call_attrs(attrs, op_name), object())
+
+    def _of_a_fork(self, attrs: ir.Attrs, operator: Operator) -> str:
+        """Only the fork has the class of these attributes, so they cannot go into the metadata."""
+        for key, value in attrs.items():
+            is_known = key in operator.defaults or (operator.is_open and key != RECORD)
+            if not (is_known and isinstance(key, str) and _WORD.fullmatch(key) and self._is_inline(value)):
+                raise unreadable(f"the attribute {clip(str(key))} of {clip(operator.name)}")
+        return self.pairs(dict(attrs))
 
     def _is_inline(self, value: Any) -> bool:
         if isinstance(value, str):

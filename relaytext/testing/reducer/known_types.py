@@ -1,12 +1,13 @@
-"""The types that a program states, and those that follow from them without type inference."""
+"""The types of a program, and what the reducer can put in place of a value of some type."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from relaytext import ir
 from relaytext.analysis.devices.annotations import operator_name
-from relaytext.ir import Expr, TensorType, TupleType, Type, type_of
+from relaytext.analysis.types import inference
+from relaytext.ir import Expr, TensorType, TupleType, Type
 
 #: Operators whose result has the type of their first argument.
 _KEEP_TYPE = frozenset({
@@ -17,7 +18,6 @@ _KEEP_TYPE = frozenset({
 })  # fmt: skip
 #: The same for the first field of the result.
 _KEEP_TYPE_IN_FIELD = frozenset({"nn.batch_norm", "nn.dropout"})
-_BROADCAST = frozenset({"add", "subtract", "multiply", "divide", "maximum", "minimum", "power"})
 
 
 def alike(node: Expr) -> Sequence[Expr]:
@@ -34,38 +34,8 @@ def alike(node: Expr) -> Sequence[Expr]:
     return (node.true_branch, node.false_branch) if isinstance(node, ir.If) else ()
 
 
-def known_types(module: ir.Module, order: Sequence[Expr]) -> dict[Expr, Type]:
-    """``order`` has the module's nodes, children first."""
-    variables = {node.value: node.var for node in order if isinstance(node, ir.Let)}
-    stated: dict[Expr, Type | None] = {value: type_of(var) for value, var in variables.items()}
-    stated |= {node.body: node.ret_type for node in order if isinstance(node, ir.Function) and node.ret_type}
-    types: dict[Expr, Type] = {}
-    for node in order:
-        if found := type_of(node) or stated.get(node) or _implied(node, types, module):
-            types[node] = found
-            if node in variables:
-                types.setdefault(variables[node], found)
-    return types
-
-
-def _implied(node: Expr, types: Mapping[Expr, Type], module: ir.Module) -> Type | None:
-    if isinstance(node, ir.Let):
-        return types.get(node.body)
-    if isinstance(node, ir.Tuple):
-        known = all(field in types for field in node.fields)
-        return tuple_type([types[field] for field in node.fields]) if known else None
-    if isinstance(node, ir.TupleGetItem) and isinstance(whole := types.get(node.tuple_value), TupleType):
-        return whole.fields[node.index] if node.index < len(whole.fields) else None
-    if isinstance(node, ir.Call) and operator_name(node) in _BROADCAST and len(node.args) == 2:
-        a, b = map(types.get, node.args)
-        if isinstance(a, TensorType) and isinstance(b, TensorType):
-            return a if a == b or not b.shape else None if a.shape else b
-    if isinstance(node, ir.Call):
-        is_global = isinstance(node.op, ir.GlobalVar)
-        callee = module.functions.get(repr(node.op)[1:]) if is_global else types.get(node.op, node.op)
-        if isinstance(callee, (ir.Function, ir.FuncType)):
-            return None if callee.type_params else callee.ret_type
-    return next(filter(None, map(types.get, alike(node))), None)
+def known_types(module: ir.Module) -> dict[Expr, Type]:
+    return {node: type_ for node, type_ in inference(module).types.items() if type_}
 
 
 def tuple_type(fields: Sequence[Type]) -> TupleType | None:

@@ -35,7 +35,7 @@ class Survey:
 
     @cached_property
     def types(self) -> dict[Expr, ir.Type]:
-        return known_types(self.module, self.order)
+        return known_types(self.module)
 
     @cached_property
     def calls(self) -> dict[str, set[str]]:

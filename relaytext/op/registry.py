@@ -1,0 +1,154 @@
+"""One record for each operator, whether TVM 0.19 has it or a user registered it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from relaytext.errors import RelayTypeError, RelayValueError, clip
+from relaytext.ir import Attrs, Call, Module, Op, Type, ops
+from relaytext.ir.attrs import RECORD, TYPE_KEY, fields_of
+
+Infer = Callable[[Sequence[Any], Mapping[str, Any]], Type]
+
+
+class Operator(NamedTuple):
+    """What is known of an operator. ``rules.rule_for`` has its type rule, which is loaded on first use."""
+
+    name: str
+    #: -1 for any number.
+    num_inputs: int
+    #: Every attribute and its default, which is None where there is none.
+    defaults: Mapping[str, Any]
+    #: The attributes that ``register_op`` declared.
+    added: frozenset[str] = frozenset()
+    #: The rule that ``register_op`` was given.
+    infer: Infer | None = None
+    #: Empty if the arguments and the result are on one device. Otherwise a letter for each argument and one
+    #: for the result: on the Host, Free, on the device in the Attributes, or Together with the other Ts.
+    devices: str = ""
+    #: True if the first argument is a function that lowering has turned into TIR.
+    calls_tir: bool = False
+    #: The number of arguments that it took in an older release of TVM.
+    older_num_inputs: int | None = None
+    #: True if it takes any attribute at all.
+    is_open: bool = False
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.name in ops.operators()
+
+
+_FACTS: dict[str, dict[str, Any]] = {
+    "call_lowered": {"devices": "FTT", "calls_tir": True},
+    "dyn.image.resize2d": {"older_num_inputs": 2},
+    "memory.alloc_storage": {"devices": "HHHA", "older_num_inputs": 2},
+    "memory.alloc_tensor": {"devices": "THHT", "older_num_inputs": 2},
+    "nn.pad": {"older_num_inputs": 1},
+    "strided_slice": {"older_num_inputs": 4},
+    "vision.get_valid_counts": {"older_num_inputs": 1},
+    "vision.non_max_suppression": {"older_num_inputs": 4},
+    "vm.invoke_tvm_op": {"devices": "FTTT", "calls_tir": True},
+    "vm.reshape_tensor": {"devices": "THT"},
+    "vm.shape_of": {"devices": "FH"},
+}
+#: The records of these are not the ones that TVM declares for them.
+_UNDECLARED = {"relay.op.annotation.simulated_quantize": {"kind": None, "sign": True, "rounding": "round"}}
+
+_registered: dict[str, Operator] = {}
+
+
+def find_op(name: str | None) -> Operator | None:
+    """The record of an operator, or None if it is neither TVM's nor registered.
+
+    >>> find_op("nn.softmax").defaults
+    {'axis': -1}
+    """
+    if name in _registered:
+        return _registered[name]
+    return _built_in(name) if name in ops.operators() else None
+
+
+def op_names() -> list[str]:
+    return sorted(ops.operators().keys() | _registered.keys())
+
+
+@cache
+def _built_in(name: str) -> Operator:
+    entry = ops.operators()[name]
+    defaults = {key: field.default for key, field in entry.fields.items()} | _UNDECLARED.get(name, {})
+    is_open = entry.actual is not None and entry.actual.type_key == "DictAttrs"
+    return Operator(name, entry.num_inputs, defaults, is_open=is_open, **_FACTS.get(name, {}))
+
+
+def register_op(
+    name: str,
+    *,
+    num_inputs: int | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    infer: Infer | None = None,
+) -> None:
+    """Declare an operator of a fork of TVM, or more attributes for one of TVM's own.
+
+    ``attrs`` maps names to defaults. ``infer`` gets the argument types and all the attributes. It returns the
+    type of the result, or raises ``ValueError`` to refuse the call.
+    """
+    if not isinstance(name, str) or not name:
+        raise RelayTypeError("the name of an operator is a string, such as 'npu.pack'")
+    if num_inputs is not None and (type(num_inputs) is not int or num_inputs < -1):
+        raise RelayValueError(f"num_inputs is a count, or None for any number, not {clip(repr(num_inputs))}")
+    if attrs is not None and not (isinstance(attrs, Mapping) and all(isinstance(key, str) for key in attrs)):
+        raise RelayTypeError("attrs maps the names of attributes to their defaults")
+    if infer is not None and not callable(infer):
+        raise RelayTypeError("infer is a function of the argument types and the attributes")
+    added = dict(Attrs(attrs or {}))
+    if name not in ops.operators():
+        count = -1 if num_inputs is None else num_inputs
+        _registered[name] = Operator(name, count, added, frozenset(added), infer, is_open=attrs is None)
+        ops.REGISTERED_DEFAULTS[name] = added
+        return
+    known = _registered.get(name) or _built_in(name)
+    if infer is not None or num_inputs not in (None, known.num_inputs):
+        raise RelayValueError(f"{name} is an operator of TVM 0.19, so register_op can only add attributes")
+    own = _built_in(name).defaults
+    if changed := [key for key in added if key in own and added[key] != own[key]]:
+        raise RelayValueError(f"{name} has the attribute {changed[0]} already, and its default cannot change")
+    defaults = {**known.defaults, **added}
+    _registered[name] = known._replace(defaults=defaults, added=frozenset(defaults.keys() - own.keys()))
+    ops.REGISTERED_DEFAULTS[name] = {key: defaults[key] for key in _registered[name].added}
+
+
+def operator_of(call: Call) -> Operator | None:
+    return find_op(call.op.name) if isinstance(call.op, Op) else None
+
+
+def unknown_attributes(call: Call, operator: Operator) -> list[Any]:
+    """The attributes of a call that its operator does not have."""
+    known: Mapping[str, Any] = operator.defaults
+    if TYPE_KEY in call.attrs:
+        if not (fields := fields_of(operator.name, call.attrs)):
+            return []
+        known = {**fields, **dict.fromkeys(operator.added)}
+    if operator.is_open:
+        return []
+    return [key for key in call.attrs if key not in known and key not in (TYPE_KEY, RECORD)]
+
+
+def has_old_header(mod: Module | None) -> bool:
+    """Whether a module's text began with ``v0.0.4``, as it did until 2020."""
+    frame = mod.spelling.frame if mod else None
+    return frame is not None and frame.header.startswith("v")
+
+
+def counted(arguments: int) -> str:
+    return f"{arguments} argument{'s' * (arguments != 1)}"
+
+
+def is_of_another_release(call: Call, operator: Operator, is_old: bool) -> bool:
+    """Whether a call shows that it was not written for TVM 0.19, so that a misfit need not be a mistake."""
+    if not operator.is_built_in:
+        return False
+    if call.checked_type is not None and len(call.args) == operator.older_num_inputs:
+        return True
+    return is_old or RECORD in call.attrs or bool(unknown_attributes(call, operator))

@@ -1,0 +1,71 @@
+"""The type rules of TVM's operators, a module for each family. A module is imported when it is needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+from typing import TypeVar
+
+from relaytext.errors import clip
+from relaytext.ir import Type
+from relaytext.ir.attrs import RECORD, TYPE_KEY
+from relaytext.op.registry import Infer, Operator
+from relaytext.op.site import NoRule, Pending, Rule, Site
+from relaytext.op.sizes import Refusal
+
+#: The commonest come first, since they are searched in this order.
+FAMILIES = (
+    "elementwise", "shapes", "layers", "convolution", "reduce", "indexing", "pooling", "create", "image",
+    "quantized", "memory", "packed", "sparse", "vision",
+)  # fmt: skip
+
+Apply = TypeVar("Apply", bound=Callable[[Site], Type])
+_rules: dict[str, Rule] = {}
+
+
+def rule(
+    names: str, takes: str = "data", *, keeps_type: bool = False, alike: str = ""
+) -> Callable[[Apply], Apply]:
+    """Make a function the rule of some operators. Each argument is a list of words."""
+    roles = {role: position for position, role in enumerate(takes.split())}
+
+    def declare(apply: Apply) -> Apply:
+        declared = Rule(apply, roles, keeps_type, [roles[role] for role in alike.split()])
+        _rules.update(dict.fromkeys(names.split(), declared))
+        return apply
+
+    return declare
+
+
+def rule_for(operator: Operator) -> Rule | None:
+    if operator.name in _rules:
+        return _rules[operator.name]
+    if not operator.is_built_in:
+        return Rule(partial(_ask, operator.infer), {}) if operator.infer else None
+    for family in FAMILIES:
+        import_module(f"{__name__}.{family}")
+        if operator.name in _rules:
+            break
+    return _rules.get(operator.name)
+
+
+def _ask(infer: Infer, call: Site) -> Type:
+    """Apply a user's rule."""
+    if any(arg is None for arg in call.args):
+        raise Pending
+    if RECORD in call.attrs:
+        raise NoRule
+    attrs = {name: call.value(name) for name in (*call.defaults, *call.attrs)}
+    attrs.pop(TYPE_KEY, None)
+    try:
+        result = infer(list(call.args), attrs)
+    except Exception as error:
+        call.require_attributes()
+        reason = str(error) if isinstance(error, ValueError) else f"its registered rule raised {error!r}"
+        raise Refusal(clip(reason, 500) or "its registered rule refuses this call") from error
+    if result is None:
+        raise NoRule
+    if not isinstance(result, Type):
+        raise Refusal(f"its registered rule must return a type, not {clip(repr(result))}")
+    return result

@@ -1,0 +1,114 @@
+"""The operators of object detection."""
+
+from __future__ import annotations
+
+from relaytext.ir import Opaque, TensorType, TupleType, Type
+from relaytext.ir.attrs import RECORD
+from relaytext.op.rules import rule
+from relaytext.op.rules.image import extents, image_with, rows_of
+from relaytext.op.site import NoRule, Site
+from relaytext.op.sizes import Refusal, Shape, differ, product, shapes_differ, shown, tensor, times
+
+
+def _expect_shape(call: Site, role: str, shape: Shape) -> None:
+    if shapes_differ(call.tensor(role).shape, shape):
+        call.misfit(role, f"of the shape {shown(shape)}")
+
+
+@rule("vision.roi_align vision.roi_pool", "data rois")
+def roi_pool(call: Site) -> TensorType:
+    return image_with(call, {"N": rows_of(call, "rois", 5), **extents(call, "pooled_size")})
+
+
+@rule("vision.multibox_prior")
+def multibox_prior(call: Site) -> TensorType:
+    data = call.tensor("data", 4)
+    sizes, ratios = (call.list(name, (int, float), "numbers") for name in ("sizes", "ratios"))
+    return tensor((1, product((*data.shape[2:], len(sizes) + len(ratios) - 1)), 4), data.dtype)
+
+
+@rule("vision.multibox_transform_loc", "class_probabilities locations anchors")
+def multibox_transform_loc(call: Site) -> TupleType:
+    scores, locations = call.tensor("class_probabilities", 3), call.tensor("locations", 2)
+    batch, _, count = scores.shape
+    anchors = call.tensor("anchors", 3)
+    _expect_shape(call, "anchors", (anchors.shape[0], count, 4))
+    if any(differ(locations.shape[1], times(each, 4)) for each in (count, anchors.shape[1])):
+        call.misfit("locations", "four numbers for each anchor")
+    return TupleType((tensor((batch, anchors.shape[1], 6), scores.dtype), TensorType((batch,), "int32")))
+
+
+@rule("vision.proposal", "class_probabilities box_deltas im_info")
+def proposal(call: Site) -> TensorType:
+    scores = call.tensor("class_probabilities", 4)
+    batch, _, height, width = scores.shape
+    anchors = product([len(call.list(name, (int, float), "numbers")) for name in ("scales", "ratios")])
+    _expect_shape(call, "class_probabilities", (batch, times(anchors, 2), height, width))
+    _expect_shape(call, "box_deltas", (batch, times(anchors, 4), height, width))
+    _expect_shape(call, "im_info", (batch, 3))
+    return tensor((times(batch, call.integer("rpn_post_nms_top_n")), 5), scores.dtype)
+
+
+@rule("vision.get_valid_counts", "data score_threshold")
+def get_valid_counts(call: Site) -> TupleType:
+    data = call.tensor("data", 3)
+    call.tensor("score_threshold", 0)
+    return TupleType((TensorType(data.shape[:1], "int32"), data, TensorType(data.shape[:2], "int32")))
+
+
+@rule("vision.non_max_suppression", "data valid_count indices max_output_size iou_threshold")
+def non_max_suppression(call: Site) -> Type:
+    data = call.tensor("data", 3)
+    _expect_shape(call, "valid_count", data.shape[:1])
+    _expect_shape(call, "indices", data.shape[:2])
+    for role in ("valid_count", "indices", "max_output_size"):
+        call.integers(role)
+    for role in ("max_output_size", "iou_threshold"):
+        call.tensor(role, 0)
+    if not call.flag("return_indices"):
+        return data
+    return TupleType((TensorType(data.shape[:2], "int32"), TensorType((data.shape[0], 1), "int32")))
+
+
+def _check_scores(call: Site, box_axis: int) -> tuple[TensorType, TensorType]:
+    boxes, scores = call.tensor("boxes", 3), call.tensor("scores", 3)
+    if differ(boxes.shape[2], 4):
+        call.misfit("boxes", "four numbers each")
+    if shapes_differ(boxes.shape[:2], (scores.shape[0], scores.shape[box_axis])):
+        raise Refusal(f"the scores {shown(scores)} are not those of the boxes {shown(boxes)}")
+    return boxes, scores
+
+
+@rule(
+    "vision.all_class_non_max_suppression", "boxes scores max_boxes_per_class iou_threshold score_threshold"
+)
+def all_class_non_max_suppression(call: Site) -> TupleType:
+    boxes, scores = _check_scores(call, box_axis=2)
+    for role in ("max_boxes_per_class", "iou_threshold", "score_threshold"):
+        call.tensor(role, 0)
+    call.integers("max_boxes_per_class")
+    batch, count = boxes.shape[0], times(scores.shape[1], boxes.shape[1])
+    if call.text("output_format", "onnx", "tensorflow") == "onnx":
+        return TupleType((tensor((times(batch, count), 3), "int64"), TensorType((1,), "int64")))
+    indices, kept = tensor((batch, count, 2), "int64"), tensor((batch, count), "float32")
+    return TupleType((indices, kept, TensorType((batch,), "int64")))
+
+
+@rule("vision.regular_non_max_suppression", "boxes scores")
+def regular_non_max_suppression(call: Site) -> TupleType:
+    boxes, _ = _check_scores(call, box_axis=1)
+    kept = (boxes.shape[0], _max_detections(call))
+    column = tensor(kept, "float32")
+    return TupleType((tensor((*kept, 4), "float32"), column, column, TensorType(kept[:1], "int32")))
+
+
+def _max_detections(call: Site) -> int:
+    """TVM does not list the class of these attributes, so they may have stayed a node of the metadata."""
+    if "max_detections" in call.attrs:
+        return call.integer("max_detections")
+    record = call.value(RECORD) if RECORD in call.attrs else None
+    fields = record.graph.nodes[record.index].get("attrs", {}) if isinstance(record, Opaque) else {}
+    digits = fields.get("max_detections", "")
+    if not (digits.isascii() and digits.isdigit() and len(digits) < 19):
+        raise NoRule
+    return int(digits)
