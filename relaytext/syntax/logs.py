@@ -31,6 +31,8 @@ _CODE = re.compile(
     r"|-?[0-9][\w.+-]*(?: /\*|\s*$)|/[/*])"
 )
 _TRAILER = re.compile(r"\s*(?:(#\[metadata\]|METADATA:)|(/\* For debugging purposes)|// meta data omitted)")
+#: A debug build of TVM prints the attributes of a module after its functions.
+_ATTRIBUTES = re.compile(r"\s*attributes \{\s*$")
 _BRACKET = re.compile(r'[{}()]|"[^"\\]*(?:\\.[^"\\]*)*"?|/\*.*?(?: \*/|$)|//.*')
 _STATEMENT_END = re.compile(r";(?: //.*)?$")
 _ANNOTATION = re.compile(r"(?: /\* (?:ty|span)=.*? \*/)?")
@@ -229,7 +231,7 @@ class _Cutter:
             if name in names or (item[2] and "@" in names):  # the next dump, with no banner
                 return False
             names |= {name, name[0]}
-            if not (self._primfn() if item[4] else self._take() if item[3] else self._braces()):
+            if not (self._indented_block() if item[4] else self._take() if item[3] else self._braces()):
                 return False
         if names:
             return True
@@ -269,7 +271,7 @@ class _Cutter:
             self._take()
         return False
 
-    def _primfn(self) -> bool:
+    def _indented_block(self) -> bool:
         self._take()
         while self._row < len(self._lines):
             line = self._peek(self._row)
@@ -299,6 +301,8 @@ class _Cutter:
         return False
 
     def _trailer(self) -> None:
+        if self._next(_ATTRIBUTES) and not self._indented_block():
+            return
         if (trailer := self._next(_TRAILER)) is None:
             return
         if trailer[1]:

@@ -152,3 +152,10 @@ def test_metadata_that_is_cut_off_from_its_dump_is_reported():
         None,
         "this metadata is cut off from its dump",
     ]
+
+
+def test_the_metadata_after_a_debug_builds_attributes_is_kept():
+    text = fixture_text("tvm/constant-shared.relay")
+    text = text.replace("}\n\n#[metadata]", "}\nattributes {\n  'runtime' = cpp\n}\n\n#[metadata]")
+    assert "attributes {" in text
+    assert rt.print(only(f"After FuseOps\n{text}\nDone\n").module) == text
