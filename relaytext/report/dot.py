@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import subprocess
+from functools import lru_cache
 from itertools import count
 
 from relaytext.errors import RelayTextError, clip, printable
@@ -18,6 +19,7 @@ _MAX_PNG_INCHES = 125
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
+@lru_cache(maxsize=1024)
 def quoted(text: str) -> str:
     r"""A DOT string that shows as ``text``. Graphviz would obey backslashes and HTML entities.
 

@@ -68,14 +68,16 @@ class _Drawing:
         sources = {self._output(source).node for _, source, _ in edges}
         drawn = [node for node in drawn if node in sources or not node.by_value or self._stands_alone(node)]
         clusters = self._find_clusters()
-        for node in drawn:
-            self._numbers[node] = self._dot.node(clusters.get(node, self._dot.top), **self._look(node))
+        looks = {node: self._look(node) for node in drawn}
+        for node, look in looks.items():
+            self._numbers[node] = self._dot.node(clusters.get(node, self._dot.top), **look)
         edges = [edge for edge in edges if self._output(edge[1]).node in self._numbers]
         heights = self._heights(edges)
         for role, source, node in edges:
             origin = self._output(source).node
-            is_far = heights[origin] - heights[node] > _LONGEST_EDGE
-            start = self._stub(origin, clusters.get(node, self._dot.top)) if is_far else self._numbers[origin]
+            start = self._numbers[origin]
+            if heights[origin] - heights[node] > _LONGEST_EDGE:
+                start = self._dot.node(clusters.get(node, self._dot.top), **_stub(origin, looks[origin]))
             self._dot.edge(start, self._numbers[node], **self._edge_look(role, source, node))
         self._legend()
         return self._dot.text()
@@ -125,14 +127,6 @@ class _Drawing:
         for node in post_order(reversed(below), below.__getitem__):
             heights[node] = 1 + max([heights.get(user, 0) for user in below[node]], default=0)
         return heights
-
-    def _stub(self, origin: Expr, cluster: Cluster) -> int:
-        """A small node that names a far one, in place of an edge that would cross half the picture."""
-        look = self._look(origin)
-        label = look["label"] + (f"\nline {origin.location.line}" if origin.location else "")
-        return self._dot.node(
-            cluster, **look | {"label": f"from {label}", "style": "filled,dashed", "fontsize": "9"}
-        )
 
     def _find_clusters(self) -> dict[Expr, Cluster]:
         """A node goes in the innermost function that holds all its uses."""
@@ -263,6 +257,12 @@ def _entry(device: VirtualDevice | str, is_ambiguous: bool) -> str:
         return clip(str(device))
     target = clip(str(device.target), 2000) if is_ambiguous else clip(device.target.kind.name)
     return "\n".join([clip(str(device)), *wrap(target, 50, break_on_hyphens=False)])
+
+
+def _stub(origin: Expr, look: dict[str, str]) -> dict[str, str]:
+    """A small node that names a far one, in place of an edge that would cross half the picture."""
+    line = f"\nline {place.line}" if not origin.is_atom and (place := origin.location) else ""
+    return look | {"label": f"from {look['label']}{line}", "style": "filled,dashed", "fontsize": "9"}
 
 
 def _short(name: str, width: int) -> str:

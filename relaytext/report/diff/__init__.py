@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any
 
 from relaytext import ir
 from relaytext.errors import RelayValueError
 from relaytext.ir.equality import Labeller
+from relaytext.ir.graph import roots_of
 from relaytext.report.diff import signatures
 from relaytext.report.diff.align import align
 from relaytext.report.diff.changes import Change, Diff, Place
@@ -16,7 +18,7 @@ from relaytext.report.diff.edits import Edits
 from relaytext.report.diff.findings import Finding, merge
 from relaytext.report.diff.flow import Flow
 from relaytext.report.diff.items import item_findings, renamed_functions
-from relaytext.report.diff.tolerance import Rounding, Tolerance
+from relaytext.report.diff.tolerance import ROUNDING, Tolerance
 from relaytext.report.diff.values import values
 from relaytext.report.groups import Groups, Partitions, partitions_of
 from relaytext.report.spelling import Plain, counted
@@ -53,7 +55,7 @@ def diff(
     @main, line 1: + abs(%y), 1 use
     """
     comparison = _Sides(a, b, map_free_vars, Tolerance(rtol, atol))
-    return Diff((), _uncompared(a, b)) if comparison.holds() else comparison.report()
+    return Diff((), comparison.uncompared()) if comparison.holds() else comparison.report()
 
 
 def assert_structural_equal(
@@ -67,15 +69,6 @@ def assert_structural_equal(
         raise NotEqualError(f"not structurally equal, {counted(len(changes), 'change')}:\n{changes}")
 
 
-def _uncompared(a: object, b: object) -> int:
-    return max(len(_absent(a)), len(_absent(b)))
-
-
-def _absent(program: object) -> set[ir.MetaRef]:
-    nodes = ir.walk(program) if isinstance(program, (ir.Module, ir.Expr)) else ()
-    return {node.data for node in nodes if type(node) is ir.Constant and isinstance(node.data, ir.MetaRef)}
-
-
 @dataclass
 class _Sides:
     a: Any
@@ -84,6 +77,17 @@ class _Sides:
     tolerance: Tolerance
     #: Whether functions that only group operators are taken away first.
     sees_through: bool = True
+    graph_of: Callable[[ir.Expr], ir.Graph] = field(default_factory=lambda: cache(ir.Graph))
+
+    def uncompared(self) -> int:
+        return max(len(self._absent(side)) for side in (self.a, self.b))
+
+    def _absent(self, program: object) -> set[ir.MetaRef]:
+        roots = roots_of(program) if isinstance(program, (ir.Module, ir.Expr)) else ()
+        constants = [
+            node for root in roots for node in self.graph_of(root).order if type(node) is ir.Constant
+        ]
+        return {node.data for node in constants if isinstance(node.data, ir.MetaRef)}
 
     def holds(self) -> bool:
         sides = self.a, self.b, self.map_free_vars
@@ -91,14 +95,13 @@ class _Sides:
 
     def report(self) -> Diff:
         """For two that are known to differ."""
-        changes = merge(list(self._findings()))
+        found = list(self._findings())
+        changes = merge(found)
         if all(change.kind == "numbering" for change in changes):  # what differs may be the wrapping itself
             changes = merge(list(replace(self, sees_through=False)._findings()))
-        changes = changes or [_LAST_RESORT]
-        only_rounding = all(
-            change.kind in ("constant", "changed") for change in changes
-        ) and Rounding().equates(self.a, self.b, self.map_free_vars)
-        return Diff(changes, _uncompared(self.a, self.b), only_rounding)
+        is_rounded = any(finding.is_rounding for finding in found)
+        only_rounding = is_rounded and ROUNDING.equates(self.a, self.b, self.map_free_vars)
+        return Diff(changes or [_LAST_RESORT], self.uncompared(), only_rounding)
 
     def _findings(self) -> Iterator[Finding]:
         a, b = self.a, self.b
@@ -128,14 +131,14 @@ class _Sides:
             old, new = a[name], b[name]
             # Functions that are equal alone may still not share their metadata alike.
             is_needed = len(a.functions) == 1 or ours or not self.sees_through
-            if is_needed or not ir.structural_equal(old, new, self.map_free_vars) or _absent(old):
+            if is_needed or not ir.structural_equal(old, new, self.map_free_vars) or self._absent(old):
                 yield from self._compare(name, *self._flows(old, new, renamed, ours, theirs))
 
     def _flows(
         self, a: ir.Expr, b: ir.Expr, renamed: Mapping[str, str], ours: Partitions, theirs: Partitions
     ) -> tuple[Flow, Flow]:
         labeller = Labeller()
-        old, new = ir.Graph(a), ir.Graph(b)
+        old, new = self.graph_of(a), self.graph_of(b)
         groups = (Groups(old, ours), Groups(new, theirs)) if self.sees_through else (None, None)
         return Flow(old, labeller, renamed, groups[0]), Flow(new, labeller, {}, groups[1])
 

@@ -17,7 +17,7 @@ from relaytext.report.diff.labels import Notes
 from relaytext.report.diff.pieces import Attachment, Pieces
 from relaytext.report.diff.sequences import Mismatch, longest_rising, mismatches
 from relaytext.report.diff.sketch import Places
-from relaytext.report.diff.tolerance import Tolerance
+from relaytext.report.diff.tolerance import ROUNDING, Tolerance
 from relaytext.report.diff.values import contrast, reference, values
 from relaytext.report.groups import Group
 from relaytext.report.spelling import Plain
@@ -178,7 +178,10 @@ class Edits:
             # A text may repeat a tensor for each use, so its value identifies it. Equal scalars are chance.
             is_weight = isinstance(old.data, ir.Tensor) and old.data.shape
             cause = (old.data.fingerprint, new.data.fingerprint) if is_weight else (old, new)
-            self._add(b, Finding("constant", f"{text} ({role})", place, cause, text, role))
+            self._add(
+                b,
+                Finding("constant", f"{text} ({role})", place, cause, text, role, ROUNDING.covers(old, new)),
+            )
 
     def _order(self, a: Vertex, b: Vertex) -> None:
         kept = [(p, p.partner) for p in a.binds if p.partner and p.partner.owner is b]

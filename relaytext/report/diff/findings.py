@@ -20,6 +20,8 @@ class Finding(NamedTuple):
     cause: Hashable = None
     summary: str = ""
     subject: str = ""
+    #: Whether it is about a float that one side has to six digits only.
+    is_rounding: bool = False
     tally: Tally | None = None
     #: An old and a new symbolic size. They are a change only if either also stands for a third.
     sizes: tuple[Hashable, Hashable] | None = None

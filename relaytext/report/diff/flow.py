@@ -79,7 +79,7 @@ class Flow:
         self.vertices = post_order([self.root], self._expand)
         labeller.type_vars = self.root.scope
         #: The type parameters that each group sees.
-        self.scopes = {vertex.group: vertex.scope for vertex in reversed(self.vertices) if vertex.scope}
+        self.scopes = {vertex.group: vertex.scope for vertex in reversed(self.vertices) if vertex.group}
         for index, vertex in enumerate(self.vertices):
             vertex.index = index
             if vertex.kind == "block":

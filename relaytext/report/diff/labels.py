@@ -14,7 +14,7 @@ from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.flow import VARIABLES, Vertex
-from relaytext.report.diff.tolerance import Tolerance
+from relaytext.report.diff.tolerance import ROUNDING, Tolerance
 from relaytext.report.diff.values import (
     NOTHING,
     contrast,
@@ -39,13 +39,14 @@ class Notes:
         self._tolerance = tolerance
         self._subject, self._place, self._labeller, self._style = subject, place, labeller, style
         self._notes: list[str] = []
+        self._is_rounding = False
         self._apart: list[Finding] = []
 
     def findings(self, more: Sequence[str] = ()) -> list[Finding]:
         if not (notes := [*self._notes, *more]):
             return self._apart
         message = f"{self._subject} {', '.join(notes)}".lstrip()
-        return [Finding("changed", message, self._place), *self._apart]
+        return [Finding("changed", message, self._place, is_rounding=self._is_rounding), *self._apart]
 
     def add(self, note: str) -> None:
         self._notes.append(note)
@@ -98,6 +99,7 @@ class Notes:
             elif (pairs := self._renumbering(before, after)) is not None:
                 self._apart += [findings.absent(*pair, self._place) for pair in pairs]
             elif not self._tolerance.covers(before, after):
+                self._is_rounding |= ROUNDING.covers(before, after)
                 self._value(name, before, after, key not in ours, key not in theirs)
 
     def _renumbering(self, old: Any, new: Any) -> list[tuple[ir.MetaRef, ir.MetaRef]] | None:
@@ -127,8 +129,10 @@ class Notes:
             self._apart.append(Finding("device", message, self._place, (old, new), f"device {text}", subject))
 
     def _type(self, name: str, a: Vertex, b: Vertex, old: ir.Type | None, new: ir.Type | None) -> None:
-        if self._type_in(a, unnumbered(old)) == self._type_in(b, unnumbered(new)):
-            pairs = zip(references_in(old), references_in(new), strict=False)
+        cited = references_in(old)
+        ours, theirs = map(unnumbered, (old, new)) if cited else (old, new)
+        if self._type_in(a, ours) == self._type_in(b, theirs):
+            pairs = zip(cited, references_in(new) if cited else (), strict=False)
             self._apart += [findings.absent(*pair, self._place) for pair in pairs]
         elif old is None or new is None:  # as when one side has been through type inference
             text = contrast(*(self._style.type(type_) if type_ else "not given" for type_ in (old, new)))

@@ -129,3 +129,6 @@ def _has_six_digits(number: float) -> bool:
     """Whether it is what a literal of six digits comes to, as a double or as a float32."""
     literal = float(f"{number:g}")
     return number in (literal, array("f", [literal])[0])
+
+
+ROUNDING = Rounding()
