@@ -66,7 +66,10 @@ class _Drawing:
             if node.binds and type(node) is not Function:  # as a match takes its value apart
                 edges += [("", node.operands()[0], var) for var in node.binders()]
         sources = {self._output(source).node for _, source, _ in edges}
-        drawn = [node for node in drawn if node in sources or not node.by_value or self._stands_alone(node)]
+        # A TIR function needs no node of its own where a kernel's box names it.
+        run = {kernel.name for kernel in self._kernels.calls.values()}
+        sources.update(function for function, name in self._names.items() if name not in run)
+        drawn = [node for node in drawn if node in sources or not node.by_value]
         clusters = self._find_clusters()
         looks = {node: self._look(node) for node in drawn}
         for node, look in looks.items():
@@ -83,10 +86,6 @@ class _Drawing:
         return self._dot.text()
 
     # What is drawn, and where
-
-    def _stands_alone(self, node: Expr) -> bool:
-        """Whether it is a TIR function in a module that has nothing else to show."""
-        return node in self._names and len(self._graph.order) == len(self._names)
 
     def _find_outputs(self) -> dict[Expr, _Output]:
         """For the expressions that only hand on a value, and so get no node."""
@@ -202,8 +201,7 @@ class _Drawing:
 
     def _edge_look(self, role: str, source: Expr, user: Expr) -> dict[str, str]:
         origin, fields = self._output(source)
-        is_other_value = fields or origin in self._kernels.calls  # a kernel's own result is empty
-        type_ = self._types(source) or (None if is_other_value else self._types(origin))
+        type_ = self._types(source)
         label = " ".join(filter(None, (role, fields, clip(self._shape(type_), 40) if type_ else "")))
         look = {"label": f" {label}"} if label else {}
         if origin in self._copies or user in self._copies:

@@ -168,3 +168,14 @@ def on_cpu(target):
 @pytest.mark.parametrize(("other", "status"), [("llvm -host=llvm", 0), ("llvm -num-cores=2 -host=llvm", 1)])
 def test_the_host_of_a_target_calls_for_no_copy(devices, other, status):
     assert devices(f"def @main(%x {{{on_cpu(other)}}}, {on_cpu('llvm')}) {{ exp(%x) }}")[0] == status
+
+
+def test_sizes_are_inferred_also_beside_a_type_error(devices):
+    text = """def @main(%x: Tensor[(2, 3), int16], %y: Tensor[(5), int16]) {
+      (add(%x, %y), @dsp_0(sum(%x, axis=[0])))
+    }
+    def @dsp_0(%a, Compiler="dsp") { cast(%a, dtype="int8") }"""
+    status, out, _ = devices(text, "--json")
+    report = json.loads(out)
+    assert (status, report["regions"][0]["bytes_in"], report["regions"][0]["bytes_out"]) == (0, 6, 3)
+    assert [row["type"] for row in report["not_offloaded"]] == [None, "Tensor[(3), int16]"]

@@ -151,3 +151,8 @@ def test_long_names_keep_their_ends_and_sizes_lose_their_widths():
     name = "%encoder.layer.0.attention.output.projection."
     picture = Picture(f"fn ({name}weight: Tensor[(2i64, 3i64), float32]) {{ exp({name}weight) }}")
     assert picture.edges["%encoder.laye…on.output.projection.weight", "exp"] == "2×3"
+
+
+def test_shapes_are_inferred_as_far_as_the_operators_are_known():
+    edges = Picture("fn (%x: Tensor[(2, 3), float32]) { log(mine(sum(%x, axis=[0]))) }").edges
+    assert (edges["sum", "mine"], edges["mine", "log"]) == ("3", "")

@@ -5,7 +5,10 @@ from hypothesis import strategies as st
 
 import relaytext as rt
 from relaytext import Call, Constant, Function, Let, Op, Tuple, TupleGetItem, Var
+from relaytext.analysis.devices.places import placement_of, read_devices, types_in
+from relaytext.report.devices import device_report, report_text
 from relaytext.report.graph import to_dot
+from relaytext.report.why import why
 from relaytext.testing.strategies import modules
 
 any_module = modules() | modules(well_typed=True)
@@ -96,3 +99,16 @@ def test_every_edge_joins_two_nodes_of_the_picture(module):
     statements = [line.split(" ") for line in to_dot(module).split("\n")]
     nodes = {words[0] for words in statements if words[1:2] != ["->"]}
     assert all({words[0], words[2]} <= nodes for words in statements if words[1:2] == ["->"])
+
+
+@given(any_module, st.randoms(use_true_random=False))
+def test_any_value_of_any_module_has_a_reason_and_a_report(module, random):
+    constraints, types = read_devices(module), types_in(module)
+    assert report_text(device_report(module, placement_of(constraints, types), types)).startswith("device")
+    values = [node for node in rt.walk(module) if not node.by_value]
+    assume(values)
+    node = random.choice(values)
+    head, *reasons = why(constraints, node)
+    assert reasons
+    if "is on" in head:
+        assert not any("no annotation" in line for line in reasons)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import place_of
 from relaytext.analysis.problems import require_module
+from relaytext.analysis.types import inference
 from relaytext.ir import (
     Call,
     Constructor,
@@ -20,10 +22,8 @@ from relaytext.ir import (
     TensorType,
     TupleType,
     Type,
-    type_of,
 )
 from relaytext.ir.dtypes import layout
-from relaytext.ir.expr import unannotated
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
@@ -33,7 +33,7 @@ Types = Callable[[Expr], Type | None]
 
 
 class Copy(NamedTuple):
-    """A ``device_copy``. ``bytes`` is None unless the text gives the type of what is copied."""
+    """A ``device_copy``. ``bytes`` is None where the size of what is copied is not known."""
 
     call: Call
     source: VirtualDevice
@@ -93,9 +93,7 @@ def placement_of(constraints: Constraints, types: Types) -> Placement:
         {function: UNCONSTRAINED for function in mod.functions.values() if function not in devices}
     )
     copies = [
-        Copy(
-            call, place_of(constraints.parameters[call][0]).device, devices[call], _bytes_copied(call, types)
-        )
+        Copy(call, place_of(constraints.parameters[call][0]).device, devices[call], size_of(types(call)))
         for call, move in constraints.moves.items()
         if move.is_copy and isinstance(call, Call)
     ]
@@ -103,13 +101,13 @@ def placement_of(constraints: Constraints, types: Types) -> Placement:
 
 
 def types_in(mod: Module) -> Types:
-    """The type of each node of a module, as far as it is known."""
-    return type_of
+    """The inferred type of each node, where there is one. Inference waits for the first question."""
 
+    @cache
+    def inferred() -> Mapping[Expr, Type | None]:
+        return inference(mod).types
 
-def _bytes_copied(copy: Call, types: Types) -> int | None:
-    (value,) = copy.args
-    return size_of(types(copy) or types(value) or types(unannotated(value)))
+    return lambda node: inferred().get(node)
 
 
 def size_of(*types: Type | None) -> int | None:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from relaytext.analysis.devices.annotations import closure_of, own_functions
-from relaytext.analysis.devices.places import placement
+from relaytext.analysis.devices.places import placement_of, read_devices
 from relaytext.analysis.problems import named
 from relaytext.errors import RelayTypeError, RelayValueError
-from relaytext.ir import Expr, Module, walk
+from relaytext.ir import Expr, Module, type_of, walk
 from relaytext.target import CompilationConfig, VirtualDevice
 from relaytext.target.device import OPEN
 
@@ -23,7 +23,7 @@ class DeviceTable(NamedTuple):
 def vm_param_devices(mod: Module, config: CompilationConfig) -> DeviceTable:
     """The table for a planned and lifted module. A closure's captures come before its own parameters."""
     require_config(config)
-    places = placement(mod)
+    places = placement_of(read_devices(mod), type_of)
     host = config.host_virtual_device
     entries = {host: 0}
 
