@@ -45,8 +45,8 @@ def device_report(mod: ir.Module, places: Placement, types: Types) -> dict[str, 
             inside[regions[call]].add(call)
     compilers = {region.compiler: _Contents() for region in inside}
     for region, contents in inside.items():
-        compilers[region.compiler].operators += contents.operators
-        compilers[region.compiler].composites += contents.composites
+        compilers[region.compiler].operators.update(contents.operators)
+        compilers[region.compiler].composites.update(contents.composites)
     devices: dict[VirtualDevice, Counter[str]] = {device: Counter() for device in names}
     for call in hosted:
         devices[places[call]][operators[call]] += 1
