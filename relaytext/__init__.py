@@ -38,6 +38,8 @@ _NAMES = {
     "op": "op",
     "op.registry": "register_op",
     "transform": "Bind ExprBinder lambda_lift plan_devices rebuild rewrite substitute_bound_vars",
+    "transform.patterns": "DFPattern Found",
+    "transform.extracting": "extract",
     "report.diff": "assert_structural_equal diff",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
@@ -67,7 +69,10 @@ if typing.TYPE_CHECKING:
     from relaytext.syntax.print.writer import print as print
     from relaytext.target import *  # noqa: F403
     from relaytext.transform import *  # noqa: F403
+    from relaytext.transform.extracting import extract as extract
     from relaytext.transform.params import split_params as split_params
+    from relaytext.transform.patterns import DFPattern as DFPattern
+    from relaytext.transform.patterns import Found as Found
 else:
     __all__ = sorted(_HOMES.keys() - {"print"})  # `from relaytext import *` must not hide the builtin
 

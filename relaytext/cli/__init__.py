@@ -22,6 +22,8 @@ COMMANDS = {
     "devices": "show what runs on each device, and the copies between them",
     "plan": "give every value a device and insert the copies",
     "graph": "draw a program",
+    "find": "list the places that match a pattern",
+    "extract": "cut a part out of a program",
     "log": "list, show and compare the dumps in a pass log",
     "convert": "convert between Relay text and TVM's JSON",
     "params": "bind weights, split them off, or make up absent ones",

@@ -77,8 +77,6 @@ def kept_apart(roots: Sequence[Any], first: Text | None = None) -> Sequence[Any]
                 ends[ref.type_key] += 1
 
     def renumber(old: Expr, new: Expr) -> Expr:
-        if new is not old:  # only indexes change, so its type is as true as it was
-            new = new.remade(new.children(), old.checked_type)
         if old not in origins:
             return new
         return new.replace(**{
@@ -86,7 +84,7 @@ def kept_apart(roots: Sequence[Any], first: Text | None = None) -> Sequence[Any]
             for key, value in values_of(old).items()
         })  # fmt: skip
 
-    done = replacements(roots, renumber) if moved else {}
+    done = replacements(roots, renumber, keeps_types=True) if moved else {}
     return [done.get(root, root) for root in roots]
 
 

@@ -16,7 +16,7 @@ from relaytext.ir.node import Constant, Expr, Op, OpaqueExpr, Var
 from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.order import post_order
 from relaytext.ir.spelling import Meta
-from relaytext.ir.types import AnyDim, TensorType, Type, TypeVar
+from relaytext.ir.types import AnyDim, FuncType, TensorType, Type, TypeVar
 from relaytext.target import VirtualDevice
 
 TypeScope = ChainMap[str, str]
@@ -257,16 +257,20 @@ def symbols_in(value: Any) -> list[Hashable]:
 
 def recorded_types_agree(x: Expr, y: Expr) -> bool:
     """Where a value is absent, the type that the text records is all that is known of it."""
-    if x.checked_type is None or y.checked_type is None:
-        return True
-    return _outline(x.checked_type) == _outline(y.checked_type)
+    return not (x.checked_type and y.checked_type) or same_but_for_widths(x.checked_type, y.checked_type)
+
+
+def same_but_for_widths(a: Type, b: Type) -> bool:
+    """Whether two types are equal if ``5`` is ``5i64``, since that depends on how TVM came by the size."""
+    return a is b or _outline(a) == _outline(b)
 
 
 def _outline(type_: Type) -> Hashable:
-    """A type without the widths of its sizes, which differ with the way that TVM came by them."""
     if isinstance(type_, TensorType):
         return type_.shape, type_.dtype
-    return (type(type_), *map(_outline, type_.parts())) if type_.parts() else type_
+    if not type_.parts() or (isinstance(type_, FuncType) and type_.type_params):
+        return type_
+    return type(type_), getattr(type_, "func", None), *map(_outline, type_.parts())
 
 
 def _free_pairs(partners: Mapping[Expr, Expr]) -> list[tuple[Var, Any]]:

@@ -9,11 +9,11 @@ from typing import Any
 from relaytext.errors import RelayKeyError, RelayValueError, clip, near_miss
 from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_attrs, exprs_in, fields_of
 from relaytext.ir.declare import binder, block, derived, field, operand
-from relaytext.ir.node import Expr, Op, OpaqueExpr, Var, as_device
+from relaytext.ir.node import Expr, Op, OpaqueExpr, Var, as_device, type_of
 from relaytext.ir.ops import PLAIN_TYPES, REGISTERED_DEFAULTS
 from relaytext.ir.patterns import Clause
 from relaytext.ir.spelling import Text
-from relaytext.ir.types import Type, TypeVar, check_type_parameters
+from relaytext.ir.types import FuncType, Type, TypeVar, check_type_parameters
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 
@@ -153,6 +153,12 @@ class RefRead(Expr):
 class RefWrite(Expr):
     ref: Expr = operand()
     value: Expr = operand()
+
+
+def signature_of(function: Function) -> FuncType | None:
+    """The type of a function, if those of its parameters and its result are at hand."""
+    params, result = list(map(type_of, function.params)), function.ret_type or type_of(function.body)
+    return FuncType.make(tuple(params), result, function.type_params) if result and all(params) else None
 
 
 def dependencies(node: Expr) -> tuple[Expr, ...]:

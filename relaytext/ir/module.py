@@ -10,10 +10,11 @@ from relaytext.errors import Location, RelayKeyError, RelayTypeError, RelayValue
 from relaytext.ir.absent import kept_apart
 from relaytext.ir.attrs import NO_ATTRS, Attrs, as_attrs
 from relaytext.ir.declare import field, settle
-from relaytext.ir.expr import Function, PrimFunc, text_of
-from relaytext.ir.graph import free_vars
+from relaytext.ir.expr import Function, PrimFunc, signature_of, text_of
+from relaytext.ir.graph import free_vars, walk
 from relaytext.ir.node import Constructor, Expr, GlobalVar, Located, Rows, flatten, unflatten
 from relaytext.ir.opaque import Opaque
+from relaytext.ir.rebuilding import rebuild
 from relaytext.ir.spelling import Span
 from relaytext.ir.types import GlobalTypeVar, TypeVar, check_type_parameters
 
@@ -86,6 +87,21 @@ class Module(Located):
         """A copy in which ``@name`` is added or replaced."""
         return self.replace(functions={**self.functions, _name(name): function})
 
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed. The callers of a function whose type changes lose their types."""
+        new = Located.replace(self, **changes)
+        changed = {
+            name
+            for name, old in self.functions.items()
+            if (now := new.functions.get(name, old)) is not old and _signature(old) != _signature(now)
+        }
+        if not changed or len(new.functions) == 1:
+            return new
+        uses = [node for node in walk(new) if type(node) is GlobalVar and node.name_hint in changed]
+        kept = set(self.functions.values())  # the others were made together with the change
+        given: dict[Expr, Expr] = {f: f for f in new.functions.values() if f not in kept}
+        return rebuild(new, given=given | {use: use.remade(()) for use in uses}) if uses else new
+
     def remade(self, children: tuple[Any, ...], checked_type: Any = None) -> Self:
         """A copy with as many other functions, which bring in nothing from another text."""
         return self.make(*(self.arguments() | {"functions": _functions(self.functions, children)}).values())
@@ -106,6 +122,10 @@ class Module(Located):
     def __reduce__(self) -> tuple[Any, ...]:
         rest = {key: dict(v) if type(v) is MappingProxyType else v for key, v in self.arguments().items()}
         return _restored, (list(self.functions), *flatten(list(rest.pop("functions").values())), rest)
+
+
+def _signature(function: Function | PrimFunc) -> object:
+    return signature_of(function) or function if isinstance(function, Function) else None
 
 
 def _name(key: str | GlobalVar) -> str:

@@ -24,7 +24,9 @@ from relaytext.ir import (
     type_of,
 )
 from relaytext.ir.absent import kept_apart
+from relaytext.ir.expr import signature_of
 from relaytext.ir.node import same_types
+from relaytext.transform.rewriting import rebuilt
 
 
 class ExprBinder:
@@ -88,7 +90,11 @@ def substitute_bound_vars(function: Function, values: Mapping[Var, Expr]) -> Fun
 
 def _function(old: Function, params: tuple[Var, ...], body: Graph, values: Mapping[Var, Expr]) -> Function:
     before, after = old.children(), (*params, _substituted(body, values))
-    return old if after == before else old.replace(params=params, body=after[-1])
+    if after == before:
+        return old
+    new = old.replace(params=params, body=after[-1])
+    is_typed = old.checked_type and not new.checked_type
+    return new.remade(after, signature_of(new)) if is_typed and after[-1].checked_type else new
 
 
 def _graph_of(expr: Expr) -> Graph:
@@ -102,10 +108,10 @@ def _substituted(graph: Graph, values: Mapping[Var, Expr]) -> Expr:
     for var in graph.binders.keys() & values.keys():
         raise var.error(f"{named(var)} is bound inside the expression, so it cannot be replaced")
     given = {var: values[var] for var in graph.free if values.get(var, var) is not var}
-    inferred = [var for var in graph.binders if var.checked_type and not var.type_annotation]
-    if inferred and not same_types(list(given), list(given.values())):
-        given |= {var: var.replace(checked_type=None) for var in inferred}
-    new = replacements([root], given=given, order=graph.order).get(root, root)
+    if same_types(list(given), list(given.values())) or not any(node.checked_type for node in graph.order):
+        new = replacements([root], given=given, order=graph.order, keeps_types=True).get(root, root)
+    else:
+        new = rebuilt(root, graph, lambda old, new: given.get(old, new))  # type: ignore[call-overload]
     is_mixed = any(value.source and value.source.lacks_entries for value in given.values())
     return kept_apart([new], root.source)[0] if is_mixed else new
 
@@ -139,7 +145,7 @@ def _resolved(values: Mapping[Any, Any], variables: Sequence[Var]) -> dict[Var, 
         if not isinstance(value, Expr):
             value = _constant(var, value)
         elif var is not key:  # under a variable, an expression goes in unchecked, as in TVM
-            _check_fits(var, type_of(value))
+            _check_fits(var, type_of(value) or _inferred(value))
         resolved[var] = value
     return resolved
 
@@ -176,6 +182,12 @@ def _constant(var: Var, value: Any) -> Expr:
         return constant
     pinned = on_device(constant, var.virtual_device, constrain_result=True)
     return pinned.replace(checked_type=constant.checked_type)
+
+
+def _inferred(value: Expr) -> Type | None:
+    from relaytext.analysis.types import inference
+
+    return inference(value).types.get(value)
 
 
 def _check_fits(var: Var, found: Type | None) -> None:

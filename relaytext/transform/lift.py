@@ -10,14 +10,13 @@ from typing import Any
 from relaytext.analysis.devices.annotations import Marker, closure_of, is_primitive, move_of, own_functions
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import Domain, parts_of, place_of
-from relaytext.analysis.devices.places import read_devices
+from relaytext.analysis.devices.places import read_devices, types_in
 from relaytext.analysis.problems import require_module
 from relaytext.ir import (
     Attrs,
     Call,
     Expr,
     Function,
-    FuncType,
     GlobalVar,
     Graph,
     Let,
@@ -32,7 +31,7 @@ from relaytext.ir import (
 )
 from relaytext.ir.attrs import fields_of, spelling_of, stated
 from relaytext.ir.equality import Labeller, hash_with
-from relaytext.ir.expr import unannotated
+from relaytext.ir.expr import signature_of, unannotated
 from relaytext.ir.graph import Scope
 from relaytext.ir.node import children_of
 from relaytext.ir.ops import Field
@@ -90,6 +89,7 @@ class _Lifter:
         self.functions = dict(mod.functions)
         #: What each node was before the functions within it were lifted.
         self.originals: dict[Expr, Expr] = {}
+        self.inferred = types_in(mod)
         self.namer = _Namer()
         self.names: dict[Hashable, str] = {}
         self.namesakes: Counter[int] = Counter()
@@ -115,14 +115,14 @@ class _Lifter:
         def rule(old: Expr, new: Expr) -> Expr:
             if new is not old and not nested.isdisjoint(before := old.children()):
                 after = [self.within(old, *pair) for pair in zip(before, new.children(), strict=True)]
-                new = new.with_children(after)
+                new = new.remade(tuple(after), new.checked_type)
             if old in nested and isinstance(old, Function) and isinstance(new, Function):
                 return self.lift(old, new)
             if new is not old:
                 self.originals[new] = old
             return new
 
-        done = replacements(self.roots.values(), rule, order=self.order)
+        done = replacements(self.roots.values(), rule, order=self.order, keeps_types=True)
         rewritten = {name: done[function] for name, function in self.roots.items() if function in done}
         return self.mod.replace(functions=self.functions | rewritten)
 
@@ -145,12 +145,13 @@ class _Lifter:
         captures = {node: self.capture(node, old) for node in captured}
         # All variables are made anew, since a shared node that binds one may also stay where it is.
         fresh = {var: var.remade((), var.checked_type) for var in bound}
-        lifted = rebuild(function, given=fresh | captures, order=inside)
+        lifted = rebuild(function, given=fresh | captures, order=inside, keeps_types=True)
         type_params = self.free_type_vars(lifted)
         is_closure = bool(captures or type_params)
         if is_closure:
-            rest = _type_of(function), type_params, Attrs({"Closure": 1}), function.virtual_device
+            rest = _stated_type(function), type_params, Attrs({"Closure": 1}), function.virtual_device
             lifted = Function(list(captures.values()), lifted, *rest)
+            lifted = lifted.replace(checked_type=function.checked_type and signature_of(lifted))
 
         def closure(name: str, values: Iterable[Expr]) -> Expr:
             if not is_closure:
@@ -216,9 +217,14 @@ class _Lifter:
         if not isinstance(var, Var):
             is_planned = not function.virtual_device.is_fully_unconstrained
             device = self.places.device(self.originals.get(var, var)) if is_planned else _written(var)
-            return Var("value", var.checked_type, device, checked_type=var.checked_type)
+            return Var(
+                "value",
+                var.checked_type or self.inferred(self.originals.get(var, var)),
+                device,
+                checked_type=var.checked_type,
+            )
         value = self.values.get(var)
-        declared = type_of(var) or (value and _type_of(unannotated(value)))
+        declared = _stated_type(var) or (value and _stated_type(unannotated(value)))
         device = var.virtual_device
         if device.is_fully_unconstrained:
             device = self.places.device(var) if function.virtual_device != UNCONSTRAINED else _written(value)
@@ -260,18 +266,17 @@ def _tie_knot(lifted: Function, itself: Var, closure: Expr) -> Function:
 
     def rule(_: Expr, node: Expr) -> Expr:
         if isinstance(node, Call) and node.op is value:  # a callee is on the device of its call
-            return node.replace(op=closure)
+            return node.replace(op=closure, checked_type=node.checked_type)
         return value if node is itself else node
 
-    return lifted.replace(body=rebuild(lifted.body, rule))
+    return rebuild(lifted, rule, keeps_types=True)
 
 
-def _type_of(node: Expr) -> Type | None:
-    if isinstance(node, Function) and node.checked_type is None and node.ret_type is not None:
-        params = [type_ for type_ in map(type_of, node.params) if type_ is not None]
-        if len(params) == len(node.params):
-            return FuncType(params, node.ret_type, node.type_params)
-    return type_of(node)
+def _stated_type(node: Expr) -> Type | None:
+    """Goldens hold lifted programs, so an untyped one gains no annotation that inference would give."""
+    if isinstance(node, Function):
+        return node.checked_type or (node.ret_type and signature_of(node))
+    return (isinstance(node, Var) and node.type_annotation) or type_of(node)
 
 
 def _written(value: Expr | None) -> VirtualDevice:

@@ -21,6 +21,7 @@ from relaytext.ir import (
     walk,
 )
 from relaytext.ir.dtypes import layout
+from relaytext.ir.expr import signature_of
 from relaytext.ir.limits import MAX_UNPACKED
 from relaytext.ir.order import post_order
 from relaytext.ir.tensor import FORMATS
@@ -90,6 +91,7 @@ def split_params(mod: Any) -> tuple[Any, dict[str, Any]]:
         return mod, values
     body = rewrite(main.body, lambda node: params.get(node, node))
     split = main.replace(params=[*main.params, *params.values()], body=body, checked_type=None)
+    split = split.replace(checked_type=main.checked_type and signature_of(split))
     return mod.with_function("main", split), values
 
 

@@ -1,12 +1,31 @@
-"""Rewriting a program by a rule of the user's."""
+"""Rewriting a program by a rule. A typed program stays typed."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import overload
+from typing import Any, TypeVar, overload
 
 from relaytext import ir
+from relaytext.errors import RelayTypeError
 from relaytext.ir import Expr, Module
+from relaytext.ir.rebuilding import Rule
+
+N = TypeVar("N", bound=Module | Expr)
+
+
+def rebuilt(node: N, graph: ir.Graph, rule: Rule) -> N:
+    """``rebuild``, for a caller that has the graph of the node already."""
+    result: Any
+    if any(each.checked_type for each in graph.order):
+        from relaytext.analysis.types.keeping import TypeKeeper
+
+        keeper = TypeKeeper(node, rule)
+        result = keeper.finished(ir.rebuild(node, keeper.step, order=graph.order))
+    else:
+        result = ir.rebuild(node, rule, order=graph.order)
+    if isinstance(result, Module) and result is not node:
+        result = result.replace()  # which keeps apart the absent entries that came in from another text
+    return result  # type: ignore[no-any-return]
 
 
 @overload
@@ -15,9 +34,7 @@ def rebuild(node: Module, rule: Callable[[Expr, Expr], Expr]) -> Module: ...
 def rebuild(node: Expr, rule: Callable[[Expr, Expr], Expr]) -> Expr: ...
 def rebuild(node: Module | Expr, rule: Callable[[Expr, Expr], Expr]) -> Module | Expr:
     """Like ``rewrite``, but calls ``rule(old, new)``, so that facts about the input can be looked up."""
-    rebuilt = ir.rebuild(node, rule)
-    # The constructor keeps apart the absent entries that the rule may have brought in from another text.
-    return rebuilt.replace() if isinstance(rebuilt, Module) and rebuilt is not node else rebuilt
+    return rebuilt(node, ir.Graph(node), _function(rule))
 
 
 @overload
@@ -35,4 +52,11 @@ def rewrite(node: Module | Expr, rule: Callable[[Expr], Expr]) -> Module | Expr:
     >>> rewrite(Call(Op("exp"), [x]), lambda node: y if node is x else node).args
     (%y,)
     """
+    _function(rule)
     return rebuild(node, lambda _, new: rule(new))
+
+
+def _function(rule: Any) -> Any:
+    if not callable(rule):
+        raise RelayTypeError(f"a rule is a function, not {type(rule).__name__}")
+    return rule

@@ -77,10 +77,10 @@ def test_inferred_types_stay_where_they_are_still_true():
     assert rt.print(rt.Bind(f, {"a": 1.0})).count("ty=") == rt.print(f).count("ty=") - 1
 
 
-def test_inferred_types_that_may_be_false_go():
+def test_inferred_types_that_would_be_false_are_worked_out_again():
     function = rt.parse_expr(TYPED)
     bound = rt.Bind(function, {function.params[0]: rt.const(1)})
-    assert [repr(getattr(node, "op", node)) for node in rt.walk(bound) if node.checked_type] == ["sqrt"]
+    assert [field.checked_type.dtype for field in bound.body.body.fields] == ["int32", "float32"]
 
 
 WEIGHTS = "fn (%weight: Tensor[(2, ?), float32], %step: int64, %flag: bool) { (%weight, %step, %flag) }"

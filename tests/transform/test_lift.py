@@ -147,7 +147,7 @@ def references(node):
         "let %bump = fn () { ref_write(%0, 2) }; %bump(); ref_read(%0)",
         "(fn () { ref_write(%0, 2) }, fn () { ref_read(%0) })",
         "(%0, fn (%a) { fn (%b) { ref_write(%0, add(%a, %b)) } })",
-        "let %loop = fn (%n) { ref_write(%0, %loop(%n)) }; (%loop, %0)",
+        "let %loop = fn (%n) { ref_write(%0, %loop(%n)); %n }; (%loop, %0)",
     ],
 )
 def test_a_value_from_outside_is_captured_and_not_copied(rest, plan):

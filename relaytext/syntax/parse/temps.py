@@ -12,10 +12,6 @@ def _normal(token: str) -> str:
     return "%" + (token[1:].lstrip("0") or "0")
 
 
-def _with_recorded_type(old: Expr, new: Expr) -> Expr:
-    return old if new is old else new.remade(new.children(), old.checked_type)
-
-
 class Temps:
     """A temp lives to the end of the file, since TVM uses one outside the block that defines it."""
 
@@ -70,7 +66,7 @@ class Temps:
         if not self._meant:
             return root
         meant, self._meant = self._meant, {}
-        done = replacements([root], _with_recorded_type, redirects=meant)
+        done = replacements([root], redirects=meant, keeps_types=True)
         root = done.get(root, root)
         if not meant.keys().isdisjoint(walk(root)):
             raise Fault("a temp is defined in terms of itself", next(iter(meant)).at)

@@ -25,16 +25,16 @@ def settle_hints(mod: Module, read: Constraints) -> Module:
             return _flagged(value, constrain_result=True)
         # Nothing is computed here, so a variable that has to live elsewhere can be fetched.
         fetched = _flagged(value, constrain_result=True, constrain_body=False)
-        return value.replace(args=(fetched,))
+        return value.replace(args=(fetched,), checked_type=value.checked_type)
 
     def settle(old: Expr, new: Expr) -> Expr:
         if isinstance(new, TupleGetItem) and (hint := new.tuple_value) in hints and isinstance(hint, Call):
             new = hint.replace(args=(new,), checked_type=new.checked_type)
             hints.add(new)
         elif isinstance(new, Let) and (value := pin(new.value)) is not new.value:
-            return new.replace(value=value)
+            return new.replace(value=value, checked_type=new.checked_type)
         elif isinstance(new, Function) and (body := pin(new.body)) is not new.body:
-            return new.replace(body=body)
+            return new.replace(body=body, checked_type=new.checked_type)
         elif old in hints:
             hints.add(new)
         return new
@@ -66,7 +66,7 @@ def copy_shared_arguments(mod: Module, read: Constraints) -> tuple[Module, set[E
                 copy = device_copy(args[i], canonical(arg), canonical(old))
                 args[i] = copy.replace(checked_type=arg.checked_type)
                 copies.add(args[i])
-        return new.replace(args=args) if tuple(args) != new.args else new
+        return new.replace(args=args, checked_type=new.checked_type) if tuple(args) != new.args else new
 
     return _rewritten(mod, read, repair) if shared else mod, copies
 
@@ -102,4 +102,6 @@ def _guess(read: Constraints) -> tuple[Mapping[Expr, VirtualDevice], set[Expr]]:
 
 def _rewritten(mod: Module, read: Constraints, rule: Callable[[Expr, Expr], Expr]) -> Module:
     """Sealed functions stay as they are."""
-    return rebuild(mod, rule, given={function: function for function in read.sealed}, order=read.order)
+    return rebuild(
+        mod, rule, given={function: function for function in read.sealed}, order=read.order, keeps_types=True
+    )

@@ -17,7 +17,9 @@ from relaytext.target import VirtualDevice
 def planned_functions(plan: Constraints, given: Constraints) -> dict[str, Function]:
     """The functions of ``plan``, in which every place has its device, spelled as in ``given``."""
     order = [node for node in plan.order if plan.operands[node] or type(node) is Var]
-    done: dict[Expr, Any] = replacements(plan.roots, _Writer(plan, given).write, order=order)
+    done: dict[Expr, Any] = replacements(
+        plan.roots, _Writer(plan, given).write, order=order, keeps_types=True
+    )
     return {name: done.get(function, function) for name, function in plan.functions.items()}
 
 
@@ -59,7 +61,7 @@ class _Writer:
             return self.call(old, new, here)
         if old in plan.sealed:
             seen = {var: self.variables[var] for var in plan.operands[old] if var in self.variables}
-            return rebuild(old, given=seen) if seen else old
+            return rebuild(old, given=seen, keeps_types=True) if seen else old
         if type(old) is Let and type(new) is Let:
             there = self.device(plan.domains[old.var])
             value = self.mark.pinned(self.on(old.value, new.value, there), there)

@@ -1,0 +1,98 @@
+"""Keeping the types of a program true while it is rebuilt."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from relaytext.analysis.types import NodeTyper, inference
+from relaytext.analysis.types.inputs import dependents
+from relaytext.ir import Expr, Graph, Module, Op, Type, Var, rebuild, type_of
+from relaytext.ir.attrs import leaves_of
+from relaytext.ir.equality import same_but_for_widths
+from relaytext.ir.node import children_of
+from relaytext.ir.order import post_order
+from relaytext.ir.rebuilding import Rule
+from relaytext.ir.types import AnyDim
+
+N = TypeVar("N", bound=Module | Expr)
+
+
+class TypeKeeper:
+    """Gives a type to whatever takes the place of a typed node, from the types of its children.
+
+    That is all it takes while each replacement has the type of what it replaces. Otherwise the change may
+    reach further, through a variable or a global, and the whole result is inferred again.
+    """
+
+    def __init__(self, node: Module | Expr, rule: Rule) -> None:
+        self._typer = NodeTyper(node if isinstance(node, Module) else None)
+        self._rule = rule
+        self._originals: set[Expr] = set()
+        #: What each node that was seen so far has become, now that it has its type.
+        self._typed: dict[Expr, Expr] = {}
+        self._reaches_further = False
+
+    def step(self, old: Expr, new: Expr) -> Expr:
+        """The rule, for ``rebuild``."""
+        self._originals.add(old)
+        self._typed[old] = old
+        was = old.checked_type
+        if new is not old:
+            if was is not None and new.checked_type is None:
+                new = self._with_type(new, new.children())
+                self._reaches_further |= new.checked_type != was
+            self._typed[new] = new
+        result = self._rule(old, new)
+        if result is new or not isinstance(result, Expr):
+            return result
+        if was is not None:
+            for fresh in post_order([result], children_of, self._typed):
+                typed = self._with_type(fresh, tuple([self._typed[each] for each in fresh.children()]))
+                self._typed[fresh] = self._typed[typed] = typed
+            result = self._typed[result]
+        # A ? can come from what a value is unified with, which may just have gone.
+        is_firm = was is not None and was == type_of(result) and AnyDim() not in leaves_of(was)
+        self._reaches_further |= not is_firm and type(old) is not Op
+        return result
+
+    def _with_type(self, node: Expr, children: tuple[Expr, ...]) -> Expr:
+        if type(node) in (Var, Op):  # a copy of a variable would be another variable
+            return node
+        if children != node.children():
+            node = node.remade(children, node.checked_type)
+        found = None if node.checked_type else self._typer.type_for(node)
+        return node.remade(children, found) if found else node
+
+    def finished(self, node: N) -> N:
+        """The rebuilt program, with the types that changed further away."""
+        if not self._reaches_further:
+            return node
+        types = inference(node).types
+        untrue: dict[Any, Any] = {
+            each: found for each, found in types.items() if each.checked_type and not self._holds(each, found)
+        }
+        if untrue:  # where no rule applies, inference took the type that was there, which is then stale too
+            doubted = dependents(node, untrue)
+            node = self._retyped(node, dict.fromkeys(doubted))
+            types = inference(node).types
+        return self._retyped(node, types)
+
+    def _holds(self, node: Expr, found: Type | None) -> bool:
+        if node not in self._originals:
+            return node.checked_type == found
+        # What the rule did not touch keeps the text's own spelling of its type, or its lack of one.
+        return node.checked_type is None or (
+            found is not None and same_but_for_widths(node.checked_type, found)
+        )
+
+    def _retyped(self, node: N, types: Mapping[Expr, Type | None]) -> N:
+        graph = Graph(node)
+        free = set(graph.free)
+
+        def rule(old: Expr, new: Expr) -> Expr:
+            if old not in types or old in free or type(old) is Op or self._holds(old, types[old]):
+                return new
+            return new.remade(new.children(), types[old])
+
+        return rebuild(node, rule, order=graph.order, keeps_types=True)

@@ -1,0 +1,161 @@
+"""What takes the place of a match: a replacement, or a call of a function that holds the match."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, TypeVar
+
+from relaytext.analysis.devices.places import is_planned, placement
+from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.ir import Attrs, Call, Expr, Function, Graph, Module, Op, Var, rebuild
+from relaytext.ir.expr import signature_of
+from relaytext.ir.node import children_of
+from relaytext.ir.order import post_order
+from relaytext.ir.spelling import PLAIN
+from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.transform.patterns.matching import Match, Template, TypeOf, read_with_wildcards
+
+N = TypeVar("N", bound=Module | Expr)
+
+
+def from_text(text: str, templates: Sequence[Template]) -> Callable[[Mapping[str, Expr]], Expr]:
+    """A function that makes the replacement anew, over the nodes of the wildcards."""
+    graph = Graph(root := read_with_wildcards(text, "replacement"))
+    for template in templates:
+        names = [var.name_hint for var in template.wildcards]
+        for name in (var.name_hint for var in graph.free if var.name_hint not in names):
+            where = "the pattern" if len(templates) == 1 else "one of the pattern's texts"
+            raise RelayValueError(f"%{clip(name)} is no wildcard of {where}{near_miss(name, names, '%')}")
+
+    def anew(_: Expr, new: Expr) -> Expr:
+        spelling = new.spelling._replace(frame=None, unused=())
+        return (
+            new
+            if type(new) is Op
+            else new.replace(source=None, at=0, spelling=spelling if any(spelling) else PLAIN)
+        )
+
+    def make(found: Mapping[str, Expr]) -> Expr:
+        return rebuild(root, anew, given={var: found[var.name_hint] for var in graph.free}, order=graph.order)
+
+    return make
+
+
+class Replacer:
+    """A rule that replaces the chosen matches. It shows each as it is once its inputs have been replaced."""
+
+    def __init__(
+        self, chosen: Mapping[Expr, Match], make: Callable[[Match, Mapping[Expr, Expr]], Expr]
+    ) -> None:
+        self._chosen, self._make = chosen, make
+        #: Each node of the program with its children replaced, and what then became of it.
+        self._rebuilt: dict[Expr, Expr] = {}
+        self._results: dict[Expr, Expr] = {}
+        self._seen: set[Expr] = set()
+
+    def step(self, old: Expr, new: Expr) -> Expr:
+        if old not in self._rebuilt:
+            self._note_results_below(old, new)
+        self._rebuilt[old] = new
+        self._seen.add(new)
+        if (match := self._chosen.get(old)) is None:
+            return new
+        nodes = {
+            part: (self._results if type(part) is Var else self._rebuilt).get(node, node)
+            for part, node in match.nodes.items()
+        }
+        result = self._make(match, nodes | {match.template.root: new})
+        if not isinstance(result, Expr):
+            raise RelayTypeError(f"a replacement must give an expression, not {type(result).__name__}")
+        return result if result in self._seen else self._in_place_of(new, result)
+
+    def _note_results_below(self, old: Expr, new: Expr) -> None:
+        if new is not old:
+            self._results.update(zip(old.children(), new.children(), strict=True))
+            self._seen.update(new.children())
+
+    def _in_place_of(self, old: Expr, result: Expr) -> Expr:
+        """The new nodes take the span and the line of the old one, and the last of them its comments."""
+
+        def placed(fresh: Expr, new: Expr) -> Expr:
+            if type(new) in (Var, Op) or new.source is not None:
+                return new
+            spelling = _inherited(old, new) if fresh is result else new.spelling
+            return new.replace(span=new.span or old.span, source=old.source, at=old.at, spelling=spelling)
+
+        return rebuild(result, placed, order=post_order([result], children_of, self._seen), keeps_types=True)
+
+
+def _inherited(old: Expr, new: Expr) -> Any:
+    if old.spelling is PLAIN:
+        return new.spelling
+    kept = old.spelling
+    return new.spelling._replace(comments=kept.comments, unused=kept.unused, frame=kept.frame, kept=kept.kept)
+
+
+class Wrapper:
+    """Puts matches into functions."""
+
+    def __init__(self, node: Module | Expr, graph: Graph, type_of: TypeOf, attrs: Attrs) -> None:
+        self._node, self._graph, self._type_of, self._attrs = node, graph, type_of, attrs
+        composites = [each for each in graph.order if type(each) is Function and "Composite" in each.attrs]
+        self._in_composites = set(Graph(*composites).order)
+
+    def can_wrap(self, match: Match) -> bool:
+        """Whether it lies in no composite, and nothing but its result is used outside it."""
+        root = match.nodes[match.template.root]
+        inner = {match.nodes[part] for part in match.template.inner}
+        uses = Counter([operand for node in inner for operand in node.operands() if not operand.is_atom])
+        is_closed = all(uses[node] == self._graph.use_counts[node] for node in inner if node is not root)
+        return is_closed and root not in self._in_composites and inner.isdisjoint(match.inputs)
+
+    @cached_property
+    def _devices(self) -> Mapping[Expr, VirtualDevice]:
+        """A module that is planned stays so, and for that every function must show its devices."""
+        node = self._node
+        if not any(isinstance(f, Function) and f.virtual_device != UNCONSTRAINED for f in self._graph.roots):
+            return {}
+        mod = node if isinstance(node, Module) else Module.from_expr(node)
+        return placement(mod).devices if is_planned(mod) else {}
+
+    def wrapped(self, node: N, chosen: Mapping[Expr, Match]) -> N:
+        latest: dict[Expr, Expr] = {}
+
+        def rule(old: Expr, new: Expr) -> Expr:
+            if match := chosen.get(old):
+                function = self._function(match)
+                args = tuple([latest.get(each, each) for each in match.inputs])
+                new = Call(
+                    function, args, checked_type=old.checked_type, span=old.span, source=old.source, at=old.at
+                )
+                if old.spelling.frame:
+                    new = new.replace(spelling=PLAIN._replace(frame=old.spelling.frame))
+            if new is not old:
+                latest[old] = new
+            return new
+
+        return rebuild(node, rule, order=self._graph.order, keeps_types=True)
+
+    def _function(self, match: Match) -> Function:
+        template, nodes, devices = match.template, match.nodes, self._devices
+        root = nodes[template.root]
+        copies: dict[Expr, Expr] = {}
+        params = []
+        for var in match.parameters:
+            found = self._type_of(nodes[var])
+            device = devices.get(nodes[var], UNCONSTRAINED)
+            params.append(Var(var.name_hint, found, device, checked_type=root.checked_type and found))
+            copies[var] = params[-1]
+        made: dict[Expr, Expr] = {}  # two parts of a pattern can match one node, which stays one
+        for part in template.inner:
+            node, parts = nodes[part], part.children()
+            if part in match.swapped:
+                parts = parts[0], parts[2], parts[1]
+            if node not in made:
+                made[node] = node.remade(tuple(map(copies.get, parts, node.children())), node.checked_type)
+            copies[part] = made[node]
+        device = devices.get(root, UNCONSTRAINED)
+        function = Function(params, made[root], self._type_of(root), (), self._attrs, device)
+        return function.remade(function.children(), signature_of(function)) if root.checked_type else function

@@ -1,0 +1,116 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import assert_reads_back, nodes
+
+import relaytext as rt
+from relaytext.testing import strategies
+
+CHAIN = """def @twice(%v: Tensor[(3), int8]) { add(%v, %v) }
+def @spare() { 1 }
+type Unused { U }
+def @main(%a: Tensor[(2, 3), int8], %b: Tensor[(3), int8], %idle: bool) {
+  %0 = sum(%a, axis=[0]) /* span=rows:0:0 */;
+  %1 = @twice(%0);
+  %2 = subtract(%1, %b);
+  let %kept = abs(%2);
+  let %other = negative(%kept);
+  %3 = cast(%kept, dtype="int32");
+  (%3, %other)
+}
+"""
+
+
+def call(module, name):
+    (found,) = [node for node in nodes(module, rt.Call) if node.op_name == name]
+    return found
+
+
+def errors(module):
+    return [str(p) for p in (*rt.check(module), *rt.check_devices(module)) if p.severity == "error"]
+
+
+def test_only_what_is_needed_comes_along():
+    module = rt.parse(CHAIN)
+    part = rt.extract(module, [call(module, "subtract")])
+    assert (sorted(part.functions), list(part.type_definitions)) == (["main", "twice"], [])
+    assert [param.name_hint for param in part["main"].params] == ["a", "b"]
+
+
+def test_an_input_is_a_typed_parameter_and_a_let_stays_a_let():
+    module = rt.parse(CHAIN)
+    part = rt.extract(module, call(module, "cast"), inputs=[call(module, "subtract")])
+    wanted = 'fn (%i: Tensor[(3), int8]) { let %kept = abs(%i); cast(%kept, dtype="int32") }'
+    rt.assert_structural_equal(part, rt.parse(wanted))
+
+
+def test_a_lets_variable_can_be_an_input():
+    module = rt.parse(CHAIN)
+    body = module["main"].body
+    part = rt.extract(module, body, inputs=[body.var])
+    wanted = 'fn (%k: Tensor[(3), int8]) { let %o = negative(%k); (cast(%k, dtype="int32"), %o) }'
+    rt.assert_structural_equal(part, rt.parse(wanted))
+
+
+def test_parameters_have_their_devices_and_results_are_gathered_on_one():
+    text = 'fn (%p: float32) { log(on_device(exp(abs(%p)), virtual_device="cuda")) }'
+    planned = rt.plan_devices(rt.parse(text), rt.CompilationConfig(["llvm", "cuda"]))
+    part = rt.extract(planned, [call(planned, "log"), call(planned, "exp")], [call(planned, "abs")])
+    assert [str(each.virtual_device) for each in (*part["main"].params, part["main"])] == ["cuda:0", "cpu:0"]
+    assert errors(part) == []
+
+
+def test_the_writes_before_a_read_come_along():
+    module = rt.parse("fn () { let %r = ref(1); let %n = 5; ref_write(%r, 2); abs(ref_read(%r)) }")
+    part = rt.extract(module, nodes(module, rt.RefRead))
+    rt.assert_structural_equal(part, rt.parse("fn () { let %r = ref(1); ref_write(%r, 2); ref_read(%r) }"))
+
+
+def test_a_part_can_call_the_function_that_it_came_from():
+    module = rt.parse("def @main(%n: int32) -> int32 { abs(@main(%n - 1)) }")
+    part = rt.extract(module, module["main"].body.args)
+    assert part["main"].body.op.name_hint == "main1"
+    assert errors(part) == []
+
+
+def test_a_node_of_another_module_is_refused():
+    with pytest.raises(rt.RelayTextError, match="is not part of this module"):
+        rt.extract(rt.parse(CHAIN), [call(rt.parse(CHAIN), "sum")])
+
+
+@given(strategies.modules(well_typed=True), st.data())
+def test_any_part_passes_the_checks(module, data):
+    values = [node for node in rt.walk(module) if not isinstance(node, (rt.Op, rt.Function, rt.GlobalVar))]
+    output = data.draw(st.sampled_from(values))
+    inputs = data.draw(
+        st.lists(
+            st.sampled_from([node for node in values if isinstance(node, rt.Call)] or values), max_size=2
+        )
+    )
+    part = rt.extract(module, [output], inputs)
+    assert errors(part) == []
+    assert_reads_back(part)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "operators"),
+    [
+        (["--to", "rows"], ["sum"]),
+        (["--to", "%2", "--from", "%1"], ["subtract"]),
+        (["--to", "10", "%other", "--from", "%kept"], ["negative", "cast"]),
+        (["--around", "%kept", "--radius", "1"], ["subtract", "abs", "negative", "cast"]),
+        (["--around", "%2", "--radius", "0"], ["subtract"]),
+    ],
+)
+def test_the_command_cuts_by_temp_line_or_span(command, tmp_path, arguments, operators):
+    (path := tmp_path / "chain.relay").write_text(CHAIN)
+    status, out, _ = command("extract", path, *arguments)
+    assert status == 0
+    assert sorted(node.op_name for node in nodes(rt.parse(out), rt.Call)) == sorted(operators)
+    assert errors(rt.parse(out)) == []
+
+
+def test_the_command_offers_a_near_miss(command, tmp_path):
+    (path := tmp_path / "chain.relay").write_text(CHAIN)
+    status, _, err = command("extract", path, "--to", "row")
+    assert (status, err.partition("; ")[2]) == (2, "did you mean rows?\n")
