@@ -129,7 +129,10 @@ class Declared(type):
         fields = dict(sorted(fields.items(), key=lambda item: item[1].kw_only))
         positional = tuple(key for key, spec in fields.items() if not spec.kw_only and spec.role != "derived")
         cls: Any = super().__new__(
-            mcs, name, bases, {**body, "__slots__": (*own,), "__match_args__": positional}
+            mcs,
+            name,
+            bases,
+            {**body, "__slots__": (*own, *body.get("__slots__", ())), "__match_args__": positional},
         )
         _BY_NAME.setdefault(name, cls)
         cls.declared = MappingProxyType(fields)
@@ -256,6 +259,9 @@ class Node(Frozen, metaclass=Declared):
     A class may define ``_check``, which refuses fields that do not go together, and ``_derive``, which
     settles the derived ones.
     """
+
+    if not TYPE_CHECKING:
+        __slots__ = ("__weakref__",)
 
     declared: ClassVar[Mapping[str, Field]]
     #: Whether nodes of this kind can bind variables, and whether they can have blocks.

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir import (
@@ -26,6 +28,9 @@ from relaytext.op.registry import Operator, counted, find_op, op_names
 from relaytext.op.rules import rule_for
 from relaytext.op.site import is_integer
 from relaytext.op.typer import Typer
+
+#: The types of operands, so that building a long chain stays linear. The nodes themselves stay untyped.
+_found: WeakKeyDictionary[Expr, Type | None] = WeakKeyDictionary()
 
 
 class UnknownOperatorError(RelayTextError, AttributeError):
@@ -122,15 +127,15 @@ def _operand(value: Any, dtype: str | None = None) -> Expr:
 
 def _type_found(root: Expr) -> Type | None:
     """The type of an operand, which is worked out if it is an untyped call that was built the same way."""
-    if known := type_of(root):
-        return known
     typer = Typer()
-    types: dict[Expr, Type | None] = {}
-    for node in post_order([root], lambda node: () if type_of(node) or node.has_blocks else node.operands()):
-        types[node] = type_of(node) or _from_operands(
-            node, [types.get(each) for each in node.operands()], typer
-        )
-    return types[root]
+    for node in post_order([root], _untyped_operands, skip=_found):
+        below = [_found.get(each) for each in node.operands()]
+        _found[node] = type_of(node) or _from_operands(node, below, typer)
+    return _found[root]
+
+
+def _untyped_operands(node: Expr) -> Sequence[Expr]:
+    return () if node.checked_type or node.has_blocks else node.operands()
 
 
 def _from_operands(node: Expr, below: list[Any], typer: Typer) -> Type | None:

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from relaytext.errors import clip
-from relaytext.ir import Call, Expr, MetaRef, Opaque, TensorType, TupleType, Type
+from relaytext.ir import Call, Expr, IntImm, MetaRef, Opaque, TensorType, TupleType, Type
 from relaytext.ir.attrs import RECORD, as_written, plain
 from relaytext.ir.dtypes import normal_dtype
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.op.layouts import TensorLayout, read_layout
-from relaytext.op.sizes import Refusal, shown, types_differ
+from relaytext.op.sizes import Refusal, differ, shown, types_differ
+
+_INTEGERS = frozenset({int, IntImm})
 
 
 class Pending(Exception):
@@ -117,6 +119,11 @@ class Site:
             self.misfit(role, "of an integer dtype")
         return found
 
+    def one_number(self, role: str) -> None:
+        shape = self.tensor(role).shape
+        if len(shape) > 1 or (shape and differ(shape[0], 1)):
+            self.misfit(role, "one number")
+
     def length(self, role: str) -> int:
         """The length of a vector of integers that has an entry for each axis of the result."""
         (length,) = self.integers(role, 1).shape
@@ -214,6 +221,9 @@ class Site:
         return values
 
     def ints(self, name: str) -> tuple[int, ...]:
+        values = self.attrs.get(name)
+        if type(values) is tuple and _INTEGERS.issuperset(map(type, values)):
+            return values
         return self.list(name, int, "integers")
 
     def maybe_ints(self, name: str) -> tuple[int, ...] | None:

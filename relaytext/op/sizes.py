@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from relaytext.errors import RelayValueError, clip
-from relaytext.ir import IntImm, Opaque, TensorType, TupleType, Type
+from relaytext.ir import IntImm, Opaque, TensorType, TupleType, Type, TypeVar
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.op.formulas import formula, spelled, without_number
 
@@ -28,6 +28,8 @@ def shown(thing: Type | Shape) -> str:
         return f"Tensor[{shown(thing.shape)}, {thing.dtype}]" if thing.shape else thing.dtype
     if isinstance(thing, TupleType) and thing._depth < 4:
         return clip(f"({', '.join(map(shown, thing.fields[:12]))}{',' * (len(thing.fields) == 1)})", 300)
+    if isinstance(thing, TypeVar):
+        return f"the type parameter {clip(thing.name_hint)}"
     if isinstance(thing, Type):
         return clip(repr(thing), 200)
     return clip(f"({', '.join(map(shown_size, thing[:50]))})", 200)
@@ -133,12 +135,16 @@ def _number(value: int, a: int, b: int) -> int:
 
 
 def plus(a: Dim, b: Dim) -> Dim:
+    if type(a) is int and type(b) is int:
+        return a + b
     if isinstance(a, int) and isinstance(b, int):
         return _number(a + b, a, b)
     return _combined("tir.Add", a, b, plus, 0)
 
 
 def times(a: Dim, b: Dim) -> Dim:
+    if type(a) is int and type(b) is int and abs(value := a * b) <= _MAX_SIZE:
+        return value
     if isinstance(a, int) and isinstance(b, int):
         return _number(a * b, a, b)
     return _combined("tir.Mul", a, b, times, 1)

@@ -71,5 +71,5 @@ class Typer:
             return None
         if key is not None and is_usual and site.is_general:
             self.known[key] = result
-            self._kept.append((call.attrs, args))
+            self._kept += call.attrs, args
         return Outcome(result, site.inferred, False)

@@ -6,10 +6,24 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from relaytext.analysis.problems import Problem, in_reading_order, named, problem
-from relaytext.analysis.types.solver import Binding, Solver
+from relaytext.analysis.types.schedule import Binding
+from relaytext.analysis.types.solver import Solver
 from relaytext.analysis.types.terms import Hole, Mismatch, Unifier, as_term, as_type, described
 from relaytext.errors import RelayValueError, clip
-from relaytext.ir import Call, Constructor, Expr, Function, GlobalVar, Module, Op, Type, Var, type_of
+from relaytext.ir import (
+    Call,
+    Constructor,
+    Expr,
+    Function,
+    GlobalVar,
+    Let,
+    Match,
+    Module,
+    Op,
+    Type,
+    Var,
+    type_of,
+)
 from relaytext.ir.declare import settle
 from relaytext.ir.graph import roots_of
 
@@ -149,14 +163,16 @@ class NodeTyper(Solver):
         if not node.children() and (own := type_of(node)):
             return own
         self.forget()
-        steps = []
-        for step in self.steps(node):
-            if type(step) is not Binding and (known := type_of(step)):
-                self.terms[step] = as_term(known)
-            elif isinstance(step, (Binding, Constructor, GlobalVar)):
-                steps.append(step)
+        steps: list[Any] = []
+        for child in node.args if isinstance(node, Call) and node.op_name else node.children():
+            if known := type_of(child):
+                self.terms[child] = as_term(known)
+            elif isinstance(child, (Constructor, GlobalVar)):
+                steps.append(child)
             else:
-                self.terms[step] = Hole(is_sealed=True)
+                self.terms[child] = Hole(is_sealed=True)
+        if isinstance(node, (Let, Match)):
+            steps.append(Binding(node))
         self.run([*steps, node])
         try:
             return None if self.problems else as_type(self.terms[node])

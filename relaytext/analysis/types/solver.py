@@ -6,10 +6,11 @@ A call whose arguments are not known yet waits for them, and gives a hole in the
 from __future__ import annotations
 
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from relaytext.analysis.problems import Problem, named, problem
 from relaytext.analysis.types.coverage import uncovered
+from relaytext.analysis.types.schedule import Binding, Schedule
 from relaytext.analysis.types.terms import (
     Compound,
     Hole,
@@ -57,18 +58,10 @@ from relaytext.ir import (
     TypeCall,
     Var,
 )
-from relaytext.ir.expr import unannotated
-from relaytext.ir.order import post_order
 from relaytext.op.registry import counted, has_old_header
 from relaytext.op.typer import Typer
 
 _BOOL, _NOTHING = TensorType((), "bool"), TupleType(())
-
-
-class Binding(NamedTuple):
-    """The moment at which a let or a match gives its variables their types, before their scope is entered."""
-
-    node: Let | Match
 
 
 class Solver:
@@ -91,44 +84,18 @@ class Solver:
         self._results: dict[Function, Term] = {}
         self._local_functions: dict[Var, Function] = {}
         self._constants: dict[object, Type] = {}
-        self._callees: list[Expr] = []
+        self._lets: dict[Var, Let] = {}
 
     def solve(self, roots: Sequence[Expr]) -> list[Expr]:
         """Solve everything under the roots, and return it, children first, without the operators called."""
-        walks, callees = {}, {}
-        for root in roots:
-            callees[root] = self._callees = []
-            walks[root] = post_order([root], self.steps)
-        order: list[Any] = []
-        # A function comes after those that it calls, so that their results need no annotation.
-        for root in post_order(roots, callees.__getitem__):
-            steps = walks[root]
-            if order:
-                steps = [step for step in steps if step not in self.terms or type(step) is GlobalVar]
-            self.run(steps)
-            order += steps
-        return [step for step in order if type(step) is not Binding]
-
-    def steps(self, node: Any) -> Sequence[Any]:
-        """What comes before a node."""
-        kind = type(node)
-        if kind is Call and type(node.op) is Op:
-            return node.args  # type: ignore[no-any-return]
-        if kind is Var or kind is Constant or kind is Binding:
-            return ()
-        if kind is Let:
-            if isinstance(function := unannotated(node.value), Function):
-                self._local_functions[node.var] = function
-            return node.value, Binding(node), node.var, node.body
-        if kind is Match:
-            return node.data, Binding(node), *node.children()[1:]
-        if kind is GlobalVar and node.name_hint in self.functions:
-            self._callees.append(self.functions[node.name_hint])
-        return node.children()  # type: ignore[no-any-return]
+        schedule = Schedule(roots, self.functions)
+        self._lets, self._local_functions = schedule.lets, schedule.local_functions
+        self.run(schedule.steps)
+        return [step for step in schedule.steps if type(step) is not Binding]
 
     def run(self, steps: Iterable[Any]) -> None:
         terms, known, woken = self.terms, self._typer.known, self._unifier.woken
-        term_of = terms.__getitem__
+        term_of, lets = terms.__getitem__, self._lets
         for node in steps:
             kind = type(node)
             try:
@@ -140,6 +107,8 @@ class Solver:
                     self._bind(node.node)
                 elif kind is not Var:
                     terms[node] = _VISITORS.get(kind, Solver._unknown)(self, node)
+                elif node in lets and lets[node].value in terms:
+                    self._bind(lets[node])
                 elif node not in terms:
                     terms[node] = self._variable(node)
             except RelayValueError as error:  # a type has passed a limit
@@ -149,9 +118,10 @@ class Solver:
 
     def types(self, order: Sequence[Expr]) -> dict[Expr, Type | None]:
         """The outcome. Where nothing else tells a type, the one that the text records is taken."""
-        types: dict[Expr, Any] = dict(self.terms)
+        types: dict[Expr, Any] = self.terms
         if {Hole, Compound}.isdisjoint(map(type, types.values())):
             return types
+        types = dict(types)
         unsolved = [node for node in order if isinstance(types[node], (Hole, Compound))]
         for node in unsolved:
             if isinstance(resolved(types[node]), Hole) and (recorded := self.recorded(node)):
@@ -160,11 +130,7 @@ class Solver:
                     self._unifier.woken.pop()()
         done: dict[Compound, Type | None] = {}
         for node in unsolved:
-            try:
-                types[node] = as_type(self.terms[node], done) or self.recorded(node)
-            except RelayValueError as error:
-                self._fail(node, str(error))
-                types[node] = None
+            types[node] = self._completed(node, self.terms[node], done) or self.recorded(node)
         return types
 
     def results(self, types: Mapping[Expr, Type | None]) -> dict[Function, Type | None]:
@@ -173,20 +139,28 @@ class Solver:
         for function, term in self._results.items():
             if isinstance(whole := types[function], FuncType):
                 results[function] = whole.ret_type
-            elif function not in self.problems:
-                results[function] = as_type(term) or (None if function in self.stale else function.ret_type)
+            else:
+                written = None if function in self.stale else function.ret_type
+                results[function] = self._completed(function, term, {}) or written
         return results
 
     def forget(self) -> None:
         """Start again, but for what is known of operators."""
-        for table in (self.terms, self.problems, self._signatures, self._results, self._local_functions):
+        for table in (self.terms, self.problems, self._signatures, self._results):
             table.clear()
-        self._unifier, self._callees = Unifier(), []
+        self._unifier = Unifier()
 
     # Helpers
 
     def recorded(self, node: Expr) -> Type | None:
         return None if node in self.stale or node in self.problems else node.checked_type
+
+    def _completed(self, node: Expr, term: Term, done: dict[Compound, Type | None]) -> Type | None:
+        try:
+            return as_type(term, done)
+        except RelayValueError as error:
+            self._fail(node, str(error))
+            return None
 
     def _unknown(self, node: Expr) -> Term:
         """The type of a node that no rule applies to."""

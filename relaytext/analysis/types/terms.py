@@ -300,6 +300,8 @@ class Unifier:
         return a
 
     def _compounds(self, a: Term, b: Term, done: dict[tuple[int, int], Term], depth: int) -> Term:
+        if isinstance(a, TypeCall) and not a.args and a == b:
+            return a
         check_extent("type", depth)
         left, right = taken_apart(a), taken_apart(b)
         if left is None or right is None:

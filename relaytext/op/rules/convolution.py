@@ -133,6 +133,8 @@ def deformable_conv2d(call: Site) -> TensorType:
     sizes = data_sizes(call, "HW")
     found = filters(call, sizes["C"], "HW")
     output = convolved(call, sizes, "HW", found)
+    if call.is_known("weight"):
+        same_dtype(call.tensor("data"), call.tensor("weight"))
     height, width = found.kernel
     sizes["C"] = times(times(height, width), 2 * call.integer("deformable_groups", least=1))
     call.expect("offset", tensor(call.layout("data_layout", "NCHW").shape(sizes), call.tensor("data").dtype))
@@ -161,6 +163,6 @@ def dilation2d(call: Site) -> TensorType:
     if differ(sizes["C"], window["I"]):
         raise Refusal(f"the data {shown(data)} and the weight {shown(weight)} must have the same channels")
     slide(call, sizes, "HW", (window["H"], window["W"]), call.positive("dilations", 2))
-    sizes["C"] = best_known(window["I"], sizes["C"])
+    sizes["C"] = window["I"]
     shape = call.layout("data_layout", "NCHW").shape(sizes)
     return tensor(shape, call.dtype("out_dtype", same_dtype(data, weight)))

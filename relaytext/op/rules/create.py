@@ -11,7 +11,7 @@ from relaytext.op.rules import rule
 from relaytext.op.site import NoRule, Site, axis_within, is_float
 from relaytext.op.sizes import ANY, Refusal, repeated, tensor
 
-_KEY = TensorType((10,), "uint64")
+_KEY = tensor((10,), "uint64")
 
 
 @rule("ones zeros", "")
@@ -43,14 +43,14 @@ def dyn_full(call: Site) -> TensorType:
 
 @rule("arange", "start stop step", alike="start stop step")
 def arange(call: Site) -> TensorType:
-    dtype = call.dtype("dtype", call.tensor("start").dtype)
+    dtype = call.dtype()
     for role in call.roles:
-        call.expect(role, TensorType((), dtype))
+        call.expect(role, tensor((), dtype))
     start, stop, step = (_bound(call, role) for role in call.roles)
     if step == 0:
         raise Refusal("the step must not be 0")
     if start is None or stop is None or step is None:
-        return TensorType((ANY,), dtype)
+        return tensor((ANY,), dtype)
     count = (stop - start) / step
     if not math.isfinite(count):
         raise Refusal("the start, the stop and the step must be finite")
@@ -79,16 +79,16 @@ def _bound(call: Site, name: str) -> float | None:
 def shape_of(call: Site) -> TensorType:
     rank, dtype = len(call.tensor("data").shape), call.dtype("dtype", "int32")
     if rank:
-        return TensorType((rank,), dtype)
+        return tensor((rank,), dtype)
     # TVM types the shape of a scalar as a scalar, and the calls after it depend on that.
-    empty = TensorType((0,), dtype)
-    return empty if call.recorded() == empty else TensorType((), dtype)
+    empty = tensor((0,), dtype)
+    return empty if call.recorded() == empty else tensor((), dtype)
 
 
 @rule("ndarray_size")
 def ndarray_size(call: Site) -> TensorType:
     call.tensor("data")
-    return TensorType((), call.dtype("dtype", "int32"))
+    return tensor((), call.dtype("dtype", "int32"))
 
 
 def _one_hot(call: Site, depth: Dim) -> TensorType:
@@ -101,12 +101,12 @@ def _one_hot(call: Site, depth: Dim) -> TensorType:
 
 @rule("one_hot", "indices on_value off_value", alike="on_value off_value")
 def one_hot(call: Site) -> TensorType:
-    return _one_hot(call, call.integer("depth", least=0))
+    return _one_hot(call, call.integer("depth", least=1))
 
 
 @rule("dyn.one_hot", "indices on_value off_value depth", alike="on_value off_value")
 def dyn_one_hot(call: Site) -> TensorType:
-    call.tensor("depth")
+    call.one_number("depth")
     return _one_hot(call, ANY)
 
 
@@ -143,7 +143,7 @@ def distribution(call: Site) -> TupleType:
     if not is_float(dtype):
         call.wrong("out_dtype", "a floating-point dtype")
     for role in call.roles:
-        call.expect(role, _KEY if role == "key" else TensorType((), dtype))
+        call.expect(role, _KEY if role == "key" else tensor((), dtype))
     return TupleType((_KEY, tensor(call.sizes("out_shape"), dtype)))
 
 

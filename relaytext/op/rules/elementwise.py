@@ -10,9 +10,9 @@ from relaytext.op.sizes import Refusal, Shape, broadcast, differ, shapes_differ,
 
 
 @rule(
-    """abs acos acosh asin asinh atan atanh bitwise_not ceil clip cos cosh erf exp fast_erf fast_exp fast_tanh
-    fixed_point_multiply floor hardswish log log10 log2 logical_not negative nn.leaky_relu nn.relu round rsqrt
-    sigmoid sign sin sinh sqrt tan tanh trunc""",
+    """abs acos acosh asin asinh atan atanh bitwise_not ceil copy cos cosh erf exp fast_erf fast_exp fast_tanh
+    floor hardswish log log10 log2 logical_not negative nn.leaky_relu nn.relu ones_like round rsqrt
+    sigmoid sign sin sinh sqrt tan tanh trunc zeros_like""",
     keeps_type=True,
 )
 def unary(call: Site) -> Type:
@@ -20,10 +20,24 @@ def unary(call: Site) -> Type:
     return data if isinstance(data, (TensorType, TypeVar)) else call.tensor("data")
 
 
+@rule("clip", keeps_type=True)
+def clip(call: Site) -> Type:
+    call.number("a_min")
+    call.number("a_max")
+    return unary(call)
+
+
+@rule("fixed_point_multiply", keeps_type=True)
+def fixed_point_multiply(call: Site) -> Type:
+    call.integer("multiplier")
+    call.integer("shift")
+    return unary(call)
+
+
 @rule(
     """annotation.bitpack_end annotation.bitpack_start annotation.cast_hint annotation.checkpoint
-    annotation.compiler_begin annotation.compiler_end annotation.stop_fusion annotation.with_funcid copy debug
-    device_copy on_device ones_like zeros_like""",
+    annotation.compiler_begin annotation.compiler_end annotation.stop_fusion annotation.with_funcid debug
+    device_copy on_device""",
     keeps_type=True,
 )
 def identity(call: Site) -> Type:
@@ -111,23 +125,23 @@ def broadcast_type(left: TensorType, right: TensorType) -> TensorType:
 @rule(
     """add bitwise_and bitwise_or bitwise_xor divide floor_divide floor_mod left_shift logical_and logical_or
     logical_xor maximum minimum mod multiply power right_shift subtract trunc_divide trunc_mod""",
-    "left_operand right_operand",
-    alike="left_operand right_operand",
+    "lhs rhs",
+    alike="lhs rhs",
 )
 def arithmetic(call: Site) -> TensorType:
-    return broadcast_type(call.tensor("left_operand"), call.tensor("right_operand"))
+    return broadcast_type(call.tensor("lhs"), call.tensor("rhs"))
 
 
 @rule(
     "equal greater greater_equal less less_equal not_equal",
-    "left_operand right_operand",
-    alike="left_operand right_operand",
+    "lhs rhs",
+    alike="lhs rhs",
 )
 def comparison(call: Site) -> TensorType:
     return with_dtype(arithmetic(call), "bool")
 
 
-@rule("where", "condition left_operand right_operand", alike="left_operand right_operand")
+@rule("where", "condition lhs rhs", alike="lhs rhs")
 def where(call: Site) -> TensorType:
     values = arithmetic(call)
     return broadcast_type(values, with_dtype(call.tensor("condition"), values.dtype))

@@ -14,7 +14,6 @@ from relaytext.op.sizes import (
     ANY,
     Refusal,
     Shape,
-    best_known,
     ceil_divided,
     differ,
     divided,
@@ -102,7 +101,7 @@ def crop_and_resize(call: Site) -> TensorType:
     count, (indexed,) = rows_of(call, "boxes", 4), call.integers("box_indices", 1).shape
     if differ(count, indexed):
         call.misfit("box_indices", f"as long as the boxes {shown(call.type('boxes'))}")
-    return image_with(call, {"N": best_known(count, indexed), **extents(call, "crop_size")})
+    return image_with(call, {"N": count, **extents(call, "crop_size")})
 
 
 @rule("image.affine_grid")

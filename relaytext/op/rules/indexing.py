@@ -58,7 +58,7 @@ def strided_slice(call: Site) -> TensorType:
         shape[axis] = len(range(*slice(start, stop, step).indices(max(size, 0))))
     if call.value("axes") is None:  # TVM slices every axis then, and a sliced symbol is ?
         shape = [size if isinstance(size, int) else ANY for size in shape]
-    return TensorType(shape, data.dtype)
+    return tensor(shape, data.dtype)
 
 
 @rule("dyn.strided_slice", "data begin end strides")
@@ -68,7 +68,7 @@ def dyn_strided_slice(call: Site) -> TensorType:
     if _exceeds(count, len(data.shape)):
         raise Refusal(f"begin has more entries than {shown(data)} has axes")
     sliced = count if isinstance(count, int) else len(data.shape)
-    return TensorType((*repeated(ANY, sliced), *data.shape[sliced:]), data.dtype)
+    return tensor((*repeated(ANY, sliced), *data.shape[sliced:]), data.dtype)
 
 
 @rule("slice_like", "data model")
@@ -81,7 +81,7 @@ def slice_like(call: Site) -> TensorType:
         if _exceeds(size, data.shape[axis]):
             raise Refusal(f"{shown(model)} is larger than the data {shown(data)} on axis {axis}")
         shape[axis] = size
-    return TensorType(shape, data.dtype)
+    return tensor(shape, data.dtype)
 
 
 @rule("sliding_window")
@@ -229,7 +229,7 @@ def matrix_set_diag(call: Site) -> TensorType:
         length = min(rows + min(high, 0), columns - max(low, 0))
     count = [high - low + 1] if low < high else []
     call.tensor("diagonal")
-    call.expect("diagonal", TensorType((*batch, *count, length), data.dtype))
+    call.expect("diagonal", tensor((*batch, *count, length), data.dtype))
     return data
 
 
@@ -244,7 +244,7 @@ def sequence_mask(call: Site) -> TensorType:
     data, axis = call.at_least("data", 2), call.integer("axis")
     if axis not in (0, 1):
         call.wrong("axis", "0 or 1")
-    call.expect("valid_length", TensorType((data.shape[1 - axis],), call.tensor("valid_length").dtype))
+    call.expect("valid_length", tensor((data.shape[1 - axis],), call.tensor("valid_length").dtype))
     return data
 
 
@@ -252,7 +252,7 @@ def sequence_mask(call: Site) -> TensorType:
 def reverse_sequence(call: Site) -> TensorType:
     data, lengths = call.tensor("data"), call.integers("seq_lengths", 1)
     call.axis("seq_axis", data)
-    call.expect("seq_lengths", TensorType((data.shape[call.axis("batch_axis", data)],), lengths.dtype))
+    call.expect("seq_lengths", tensor((data.shape[call.axis("batch_axis", data)],), lengths.dtype))
     return data
 
 

@@ -82,7 +82,7 @@ def _batched_product(call: Site, transpose_b: bool) -> TensorType:
     batch = weight.shape[0] if data.shape[0] == 1 else data.shape[0]
     if weight.shape[0] != 1:
         batch = best_known(batch, weight.shape[0])
-    return TensorType((batch, rows, columns), call.dtype("out_dtype", data.dtype))
+    return tensor((batch, rows, columns), call.dtype("out_dtype", data.dtype))
 
 
 @rule("nn.batch_matmul", "data weight")
@@ -145,7 +145,7 @@ def per_channel(call: Site) -> TensorType:
     for role, given in zip(call.roles, call.args, strict=True):
         fits = isinstance(given, TensorType) and given.shape == (channels,) and given.dtype == data.dtype
         if role != "data" and not fits:
-            call.expect(role, TensorType((channels,), data.dtype))
+            call.expect(role, tensor((channels,), data.dtype))
     return data
 
 
@@ -165,7 +165,7 @@ def group_norm(call: Site) -> TensorType:
 @rule("nn.batch_norm", "data gamma beta moving_mean moving_var")
 def batch_norm(call: Site) -> TupleType:
     data = per_channel(call)
-    vector = TensorType((data.shape[call.axis("axis", data)],), data.dtype)
+    vector = tensor((data.shape[call.axis("axis", data)],), data.dtype)
     return TupleType((data, vector, vector))
 
 
@@ -176,17 +176,17 @@ def batch_norm(call: Site) -> TupleType:
 def cross_entropy(call: Site) -> TensorType:
     predictions, targets = call.tensor("predictions", 2), call.tensor("targets", 2)
     check_same_shape(predictions, targets)
-    return TensorType((), same_dtype(predictions, targets))
+    return tensor((), same_dtype(predictions, targets))
 
 
 @rule("nn.nll_loss", "predictions targets weights")
 def nll_loss(call: Site) -> TensorType:
     predictions, targets = call.at_least("predictions", 1), call.integers("targets")
     axis = min(1, len(predictions.shape) - 1)
-    call.expect("targets", TensorType(replaced(predictions.shape, axis), targets.dtype))
-    call.expect("weights", TensorType((predictions.shape[axis],), predictions.dtype))
+    call.expect("targets", tensor(replaced(predictions.shape, axis), targets.dtype))
+    call.expect("weights", tensor((predictions.shape[axis],), predictions.dtype))
     is_reduced = call.text("reduction", "mean", "sum", "none") != "none"
-    return TensorType(() if is_reduced else targets.shape, predictions.dtype)
+    return tensor(() if is_reduced else targets.shape, predictions.dtype)
 
 
 # Signals

@@ -19,7 +19,7 @@ from relaytext.op.rules import rule
 from relaytext.op.site import NoRule, Site, is_integer
 from relaytext.op.sizes import Shape, tensor
 
-_STORAGE, _INT64, _NOTHING = TypeCall(GlobalTypeVar("Storage")), TensorType((), "int64"), TupleType(())
+_STORAGE, _INT64, _NOTHING = TypeCall(GlobalTypeVar("Storage")), tensor((), "int64"), TupleType(())
 
 
 @rule("call_lowered", "callee arguments")
@@ -52,6 +52,8 @@ def kill(call: Site) -> TupleType:
 @rule("memory.alloc_storage", "size shape alignment")
 def alloc_storage(call: Site) -> Type:
     call.expect("size", _INT64)
+    if call.is_known("shape"):
+        call.integers("shape")
     call.expect("alignment", _INT64)
     return _STORAGE
 

@@ -45,9 +45,9 @@ rule("nn.contrib_conv3d_winograd_without_weight_transform", "data weight")(
 
 @rule("nn.contrib_conv2d_NCHWc nn.contrib_depthwise_conv2d_NCHWc", "data weight")
 def blocked_conv2d(call: Site) -> TensorType:
-    # Some schedules pack the weight further than kernel_layout says. The attributes alone tell then.
-    axes = len(call.layout("kernel_layout", "OIHW").letters)
-    if call.is_known("weight") and len(call.tensor("weight").shape) <= axes:
+    # Some schedules pack the weight and leave kernel_layout as it was. The attributes alone tell then.
+    is_described = bool(call.layout("kernel_layout", "OIHW").factors)
+    if call.is_known("weight") and (is_described or len(call.tensor("weight").shape) <= 4):
         filters(call, data_sizes(call, "HW")["C"], "HW")
     return _with_packed_weight("HW", call)
 
@@ -73,7 +73,7 @@ def winograd_weight_3d(call: Site) -> TensorType:
 @rule("nn.contrib_conv2d_winograd_nnpack_weight_transform", "weight")
 def nnpack_weight(call: Site) -> TensorType:
     weight = call.tensor("weight", 4)
-    return TensorType((*weight.shape[:2], 8, 8), call.dtype("out_dtype", weight.dtype))
+    return tensor((*weight.shape[:2], 8, 8), call.dtype("out_dtype", weight.dtype))
 
 
 @rule("nn.contrib_conv2d_gemm_weight_transform", "weight")

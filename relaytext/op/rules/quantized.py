@@ -12,9 +12,9 @@ from relaytext.op.rules.packed import dense_pack
 from relaytext.op.rules.pooling import pool
 from relaytext.op.rules.shapes import concatenate
 from relaytext.op.site import Site, is_float
-from relaytext.op.sizes import ANY, differ, shown_size
+from relaytext.op.sizes import differ, shown_size, tensor
 
-_SCALE, _ZERO_POINT = TensorType((), "float32"), TensorType((), "int32")
+_SCALE, _ZERO_POINT = tensor((), "float32"), tensor((), "int32")
 _INPUT, _OUTPUT = "input_scale input_zero_point", "output_scale output_zero_point"
 _PRODUCT = "data weight input_zero_point weight_zero_point input_scale weight_scale"
 
@@ -37,9 +37,11 @@ def _parameter(call: Site, role: str, channels: Dim | None = None) -> None:
             call.expect(role, scalar)
         return
     given = call.tensor(role)
-    length = given.shape[0] if given.shape else 1
-    is_misfit = differ(length, 1) and (channels is None or differ(length, channels))
-    if given.dtype != scalar.dtype or len(given.shape) > 1 or is_misfit:
+    fits = not given.shape
+    if len(given.shape) == 1 and channels is not None:
+        # TVM lets a vector of one stand for a scalar, except as the scale of a weight.
+        fits = not differ(given.shape[0], channels) or (given.shape[0] == 1 and role != "weight_scale")
+    if given.dtype != scalar.dtype or not fits:
         vector = "" if channels is None else f" or a vector of {shown_size(channels)}"
         call.misfit(role, f"a scalar{vector} of {scalar.dtype}")
 
@@ -49,11 +51,13 @@ def _parameters(call: Site, side: str, channels: Dim | None = None) -> None:
     _parameter(call, f"{side}_zero_point", channels)
 
 
-def _per_axis(call: Site, side: str, data: TensorType, axis: str = "axis") -> None:
-    """The axis counts only if a parameter is a vector."""
+def _per_axis(call: Site, side: str, data: TensorType, axis: str = "axis", least_rank: int = 1) -> None:
+    """The axis counts only if a parameter is a vector, and the data has at least ``least_rank`` axes."""
     roles = [role for role in (f"{side}_scale", f"{side}_zero_point") if call.is_known(role)]
-    is_per_axis = bool(data.shape) and any(call.tensor(role).shape not in ((), (1,)) for role in roles)
-    _parameters(call, side, data.shape[call.axis(axis, data)] if is_per_axis else ANY)
+    channels: Dim = data.shape[0] if data.shape else 1
+    if len(data.shape) >= least_rank and any(call.tensor(role).shape for role in roles):
+        channels = data.shape[call.axis(axis, data)]
+    _parameters(call, side, channels)
 
 
 def _integer_result(call: Site, result: TensorType) -> TensorType:
@@ -85,7 +89,7 @@ def requantize(call: Site) -> TensorType:
     data = _quantized(call, "data")
     _per_axis(call, "input", data)
     _parameters(call, "output")
-    return _integer_result(call, with_dtype(data, call.dtype("out_dtype", data.dtype)))
+    return _integer_result(call, with_dtype(data, call.dtype("out_dtype")))
 
 
 @rule(
@@ -114,7 +118,7 @@ def avg_pool2d(call: Site) -> TensorType:
 @rule("qnn.add qnn.mul qnn.subtract", f"lhs rhs lhs_scale lhs_zero_point rhs_scale rhs_zero_point {_OUTPUT}")
 def binary(call: Site) -> TensorType:
     for side in ("lhs", "rhs"):
-        _per_axis(call, side, _quantized(call, side), f"{side}_axis")
+        _per_axis(call, side, _quantized(call, side), f"{side}_axis", least_rank=2)
     _parameters(call, "output")
     return broadcast_type(call.tensor("lhs"), call.tensor("rhs"))
 
@@ -136,6 +140,7 @@ def _product(call: Site, result: TensorType, channels: Dim | None) -> TensorType
         _quantized(call, "weight")
     _parameters(call, "input")
     _parameters(call, "weight", channels)
+    call.dtype("out_dtype")
     return _integer_result(call, result)
 
 

@@ -7,7 +7,7 @@ from relaytext.ir.types import Dim
 from relaytext.op.rules import rule
 from relaytext.op.rules.elementwise import with_dtype
 from relaytext.op.site import Site, same_dtype
-from relaytext.op.sizes import ANY, Refusal, Shape, differ, product, replaced, shapes_differ, shown, tensor
+from relaytext.op.sizes import ANY, Refusal, Shape, product, replaced, shapes_differ, shown, tensor
 
 
 def _reduced(call: Site, data: TensorType, keepdims: bool) -> Shape:
@@ -23,7 +23,7 @@ def _reduced(call: Site, data: TensorType, keepdims: bool) -> Shape:
 @rule("all any max mean min prod sum")
 def reduction(call: Site) -> TensorType:
     data = call.tensor("data")
-    return TensorType(_reduced(call, data, call.flag("keepdims")), data.dtype)
+    return tensor(_reduced(call, data, call.flag("keepdims")), data.dtype)
 
 
 @rule("argmax argmin")
@@ -64,7 +64,7 @@ def argsort(call: Site) -> TensorType:
 
 
 def _top(call: Site, data: TensorType, count: Dim) -> Type:
-    values = TensorType(replaced(data.shape, call.axis("axis", data), count), data.dtype)
+    values = tensor(replaced(data.shape, call.axis("axis", data), count), data.dtype)
     indices = with_dtype(values, call.dtype("dtype", "int32"))
     wanted = call.text("ret_type", "both", "values", "indices")
     return values if wanted == "values" else indices if wanted == "indices" else TupleType((values, indices))
@@ -81,9 +81,8 @@ def topk(call: Site) -> Type:
 
 @rule("dyn.topk", "data k")
 def dyn_topk(call: Site) -> Type:
-    k = call.integers("k")
-    if len(k.shape) > 1 or differ(product(k.shape), 1):
-        call.misfit("k", "one number")
+    call.integers("k")
+    call.one_number("k")
     return _top(call, call.tensor("data"), ANY)
 
 
@@ -101,9 +100,9 @@ def unique(call: Site) -> TupleType:
     data = call.tensor("data", 1)
     indices = with_dtype(data, "int32")
     counts = [indices] if call.flag("return_counts") else []
-    return TupleType((data, indices, indices, TensorType((1,), "int32"), *counts))
+    return TupleType((data, indices, indices, tensor((1,), "int32"), *counts))
 
 
 @rule("argwhere")
 def argwhere(call: Site) -> TensorType:
-    return TensorType((ANY, len(call.tensor("data").shape)), "int32")
+    return tensor((ANY, len(call.tensor("data").shape)), "int32")

@@ -150,23 +150,23 @@ def squeeze(call: Site) -> TensorType:
             raise Refusal(
                 f"without an axis, the rank of the result depends on the unknown sizes of {shown(data)}"
             )
-        return TensorType([size for size in data.shape if size != 1], data.dtype)
+        return tensor([size for size in data.shape if size != 1], data.dtype)
     axes = set(call.axes("axis", data))
     for axis in axes:
         if differ(data.shape[axis], 1):
             raise Refusal(f"axis {axis} of {shown(data)} must have the size 1")
-    return TensorType([size for axis, size in enumerate(data.shape) if axis not in axes], data.dtype)
+    return tensor([size for axis, size in enumerate(data.shape) if axis not in axes], data.dtype)
 
 
 @rule("transpose")
 def transpose(call: Site) -> TensorType:
     data = call.tensor("data")
     if call.value("axes") is None:
-        return TensorType(data.shape[::-1], data.dtype)
+        return tensor(data.shape[::-1], data.dtype)
     axes = call.axes("axes", data)
     if len(axes) != len(data.shape):
         call.wrong("axes", f"a list of all {len(data.shape)} axes of {shown(data)}")
-    return TensorType([data.shape[axis] for axis in axes], data.dtype)
+    return tensor([data.shape[axis] for axis in axes], data.dtype)
 
 
 @rule("layout_transform")
@@ -217,7 +217,8 @@ def concatenate(call: Site) -> TensorType:
 @rule("stack")
 def stack(call: Site) -> TensorType:
     tensors = call.tensors("data")
-    shape = _common_shape(tensors)
+    _common_shape(tensors)
+    shape = list(tensors[0].shape)
     shape.insert(axis_within(call.integer("axis"), len(shape) + 1), len(tensors))
     return tensor(shape, tensors[0].dtype)
 
@@ -269,7 +270,7 @@ def _padded(call: Site, least: int | None) -> TensorType:
 @rule("nn.pad", "data pad_value", alike="data pad_value")
 def pad(call: Site) -> TensorType:
     if call.is_known("pad_value"):
-        call.tensor("pad_value")
+        call.one_number("pad_value")
     return _padded(call, least=None)
 
 
@@ -291,7 +292,7 @@ def dilate(call: Site) -> TensorType:
 
 
 def _unknown_shape(rank: int, data: TensorType) -> TensorType:
-    return TensorType(repeated(ANY, rank), data.dtype)
+    return tensor(repeated(ANY, rank), data.dtype)
 
 
 @rule("dyn.reshape", "data shape")

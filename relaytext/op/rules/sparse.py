@@ -83,8 +83,8 @@ def sparse_fill_empty_rows(call: Site) -> TupleType:
     same_dtype(values, call.tensor("default_value"))
     if differ(indices.shape[0], values.shape[0]) or differ(indices.shape[1], rank):
         call.misfit("sparse_indices", "a row for each value, with a column for each entry of dense_shape")
-    filled = TensorType((ANY, indices.shape[1]), "int64")
-    return TupleType((filled, TensorType((ANY,), values.dtype), TensorType((ANY,), "int64")))
+    filled = tensor((ANY, indices.shape[1]), "int64")
+    return TupleType((filled, tensor((ANY,), values.dtype), tensor((ANY,), "int64")))
 
 
 @rule("sparse_reshape", "sparse_indices old_shape new_shape")
@@ -92,4 +92,4 @@ def sparse_reshape(call: Site) -> TupleType:
     indices, shape = call.integers("sparse_indices", 2), call.integers("new_shape", 1)
     if differ(indices.shape[1], call.integers("old_shape", 1).shape[0]):
         call.misfit("sparse_indices", "a column for each entry of old_shape")
-    return TupleType((TensorType((indices.shape[0], shape.shape[0]), indices.dtype), shape))
+    return TupleType((tensor((indices.shape[0], shape.shape[0]), indices.dtype), shape))

@@ -35,7 +35,7 @@ def multibox_transform_loc(call: Site) -> TupleType:
     _expect_shape(call, "anchors", (anchors.shape[0], count, 4))
     if any(differ(locations.shape[1], times(each, 4)) for each in (count, anchors.shape[1])):
         call.misfit("locations", "four numbers for each anchor")
-    return TupleType((tensor((batch, anchors.shape[1], 6), scores.dtype), TensorType((batch,), "int32")))
+    return TupleType((tensor((batch, anchors.shape[1], 6), scores.dtype), tensor((batch,), "int32")))
 
 
 @rule("vision.proposal", "class_probabilities box_deltas im_info")
@@ -53,7 +53,7 @@ def proposal(call: Site) -> TensorType:
 def get_valid_counts(call: Site) -> TupleType:
     data = call.tensor("data", 3)
     call.tensor("score_threshold", 0)
-    return TupleType((TensorType(data.shape[:1], "int32"), data, TensorType(data.shape[:2], "int32")))
+    return TupleType((tensor(data.shape[:1], "int32"), data, tensor(data.shape[:2], "int32")))
 
 
 @rule("vision.non_max_suppression", "data valid_count indices max_output_size iou_threshold")
@@ -67,7 +67,7 @@ def non_max_suppression(call: Site) -> Type:
         call.tensor(role, 0)
     if not call.flag("return_indices"):
         return data
-    return TupleType((TensorType(data.shape[:2], "int32"), TensorType((data.shape[0], 1), "int32")))
+    return TupleType((tensor(data.shape[:2], "int32"), tensor((data.shape[0], 1), "int32")))
 
 
 def _check_scores(call: Site, box_axis: int) -> tuple[TensorType, TensorType]:
@@ -89,9 +89,9 @@ def all_class_non_max_suppression(call: Site) -> TupleType:
     call.integers("max_boxes_per_class")
     batch, count = boxes.shape[0], times(scores.shape[1], boxes.shape[1])
     if call.text("output_format", "onnx", "tensorflow") == "onnx":
-        return TupleType((tensor((times(batch, count), 3), "int64"), TensorType((1,), "int64")))
+        return TupleType((tensor((times(batch, count), 3), "int64"), tensor((1,), "int64")))
     indices, kept = tensor((batch, count, 2), "int64"), tensor((batch, count), "float32")
-    return TupleType((indices, kept, TensorType((batch,), "int64")))
+    return TupleType((indices, kept, tensor((batch,), "int64")))
 
 
 @rule("vision.regular_non_max_suppression", "boxes scores")
@@ -99,7 +99,7 @@ def regular_non_max_suppression(call: Site) -> TupleType:
     boxes, _ = _check_scores(call, box_axis=1)
     kept = (boxes.shape[0], _max_detections(call))
     column = tensor(kept, "float32")
-    return TupleType((tensor((*kept, 4), "float32"), column, column, TensorType(kept[:1], "int32")))
+    return TupleType((tensor((*kept, 4), "float32"), column, column, tensor(kept[:1], "int32")))
 
 
 def _max_detections(call: Site) -> int:
