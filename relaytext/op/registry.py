@@ -32,6 +32,10 @@ class Operator(NamedTuple):
     calls_tir: bool = False
     #: The number of arguments that it took in an older release of TVM.
     older_num_inputs: int | None = None
+    #: The letters of ``devices`` for that form.
+    older_devices: str = ""
+    #: True if only TVM's passes write it, so that an older number of arguments is never a slip of the hand.
+    is_generated: bool = False
     #: True if it takes any attribute at all.
     is_open: bool = False
 
@@ -39,12 +43,26 @@ class Operator(NamedTuple):
     def is_built_in(self) -> bool:
         return self.name in ops.operators()
 
+    def device_roles(self, count: int) -> str:
+        """The letters of ``devices`` for a call with ``count`` arguments, or none."""
+        return next((each for each in (self.devices, self.older_devices) if len(each) == count + 1), "")
+
 
 _FACTS: dict[str, dict[str, Any]] = {
     "call_lowered": {"devices": "FTT", "calls_tir": True},
     "dyn.image.resize2d": {"older_num_inputs": 2},
-    "memory.alloc_storage": {"devices": "HHHA", "older_num_inputs": 2},
-    "memory.alloc_tensor": {"devices": "THHT", "older_num_inputs": 2},
+    "memory.alloc_storage": {
+        "devices": "HHHA",
+        "older_devices": "HHA",
+        "older_num_inputs": 2,
+        "is_generated": True,
+    },
+    "memory.alloc_tensor": {
+        "devices": "THHT",
+        "older_devices": "THT",
+        "older_num_inputs": 2,
+        "is_generated": True,
+    },
     "nn.pad": {"older_num_inputs": 1},
     "strided_slice": {"older_num_inputs": 4},
     "vision.get_valid_counts": {"older_num_inputs": 1},
@@ -149,6 +167,6 @@ def is_of_another_release(call: Call, operator: Operator, is_old: bool) -> bool:
     """Whether a call shows that it was not written for TVM 0.19, so that a misfit need not be a mistake."""
     if not operator.is_built_in:
         return False
-    if call.checked_type is not None and len(call.args) == operator.older_num_inputs:
+    if len(call.args) == operator.older_num_inputs and (call.checked_type or operator.is_generated):
         return True
     return is_old or RECORD in call.attrs or bool(unknown_attributes(call, operator))

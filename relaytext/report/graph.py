@@ -32,7 +32,7 @@ def to_dot(mod: ir.Module) -> str:
     >>> from relaytext import parse
     >>> dot = to_dot(parse("fn (%x: Tensor[(6), int8]) { exp(%x) }"))
     >>> [line for line in dot.splitlines() if "->" in line]
-    ['n0 -> n1 [label=" 6 int8"]', 'n1 -> n2']
+    ['n0 -> n1 [label=" 6 int8"]', 'n1 -> n2 [label=" 6 int8"]']
     """
     return _Drawing(mod).text()
 

@@ -154,6 +154,17 @@ def test_the_forms_of_older_releases_need_a_recorded_type():
         assert mistakes(f"fn (%x: <1, 2, 3>) {{ {call} }}")
 
 
+def test_storage_from_an_older_release_is_a_note_even_without_types():
+    call = 'memory.alloc_storage(%n, 64i64, virtual_device="cuda:0")'
+    module = rt.parse(f'fn (%n <virtual_device="cpu:0">: int64, virtual_device="cuda:0") {{ {call} }}')
+    assert [found.severity for found in (*rt.check(module), *rt.check_devices(module))] == ["note"]
+
+
+def test_a_constant_of_a_custom_dtype_is_not_held_to_the_name_in_an_annotation():
+    x = rt.Var("x", rt.TensorType((1,), "custom[posit]16"))
+    assert not inference(op.add(x, rt.Constant(rt.Tensor("custom[150]16", (1,), b"ab")))).problems
+
+
 def test_an_untrue_comment_is_one_note_and_is_replaced():
     text = "fn (%x: <2>) { abs(exp(%x) /* ty=<3> */) /* ty=<3> */ }"
     assert [(found.severity, found.node.op_name) for found in rt.check(rt.parse(spelled(text)))] == [

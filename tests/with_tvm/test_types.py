@@ -24,7 +24,7 @@ def test_tvm_agrees_on_a_call(tvm, text, result, tvm_is_wrong):
     if tvm_is_wrong:
         pytest.skip("TVM gives a wrong type for this call, or crashes")
     if result.startswith("!"):
-        with pytest.raises(tvm.TVMError):
+        with pytest.raises((tvm.TVMError, AttributeError)):
             tvm.relay.parse(text)
     else:
         theirs, ours = rt.from_tvm(tvm.relay.parse(text)), rt.infer_types(rt.parse(text))

@@ -193,7 +193,7 @@ class Constraints:
                 parts = [FunctionDomain(self._place(end, call)) for end in (move.source, move.destination)]
                 if not move.is_copy:
                     self.bridges.append(Demand(call, call.args[0], parts[1], parts[0]))
-            elif len(roles := _roles(name)) == len(call.args) + 1:
+            elif (operator := find_op(name)) and (roles := operator.device_roles(len(call.args))):
                 together = DataDomain()
                 parts = [together if role == "T" else self._apart(call, role) for role in roles]
             else:
@@ -274,13 +274,9 @@ class Constraints:
             self.bridges = still_open[::-1]
 
 
-def _roles(name: str | None) -> str:
-    return operator.devices if (operator := find_op(name)) else ""
-
-
 def _is_split(node: Expr) -> bool:
     name = operator_name(node)
-    return name == "device_copy" or bool(_roles(name))
+    return name == "device_copy" or bool((operator := find_op(name)) and operator.devices)
 
 
 def close(bridge: Demand) -> Clash | None:

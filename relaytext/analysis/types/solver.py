@@ -243,7 +243,8 @@ class Solver:
         return self._annotation(var, written)
 
     def _constant(self, node: Constant) -> Term:
-        if not isinstance(node.data, Tensor):
+        # The data has only the code of a custom dtype, where annotations have the name that TVM knew it by.
+        if not isinstance(node.data, Tensor) or node.data.dtype.startswith("custom"):
             return self._unknown(node)
         key = node.data.shape, node.data.dtype
         return self._constants.get(key) or self._constants.setdefault(key, TensorType.make(*key))

@@ -151,6 +151,8 @@ def conv2d_backward_weight(call: Site) -> TensorType:
     slide(call, sizes, "HW", kernel, call.positive("dilation", 2))
     if any(differ(made[letter], sizes[letter]) for letter in "NHW"):
         raise Refusal(f"the gradient {shown(gradient)} is not that of a convolution of {shown(data)}")
+    if (channels := call.maybe_size("channels")) is not None and differ(channels, made["C"]):
+        raise Refusal(f"channels is {shown_size(channels)}, but the gradient is {shown(gradient)}")
     divided(made["C"], groups, "groups")
     weight = {"O": made["C"], "I": divided(sizes["C"], groups, "groups"), "H": kernel[0], "W": kernel[1]}
     return tensor(call.layout("out_layout", "OIHW").shape(weight), call.dtype("out_dtype", gradient.dtype))

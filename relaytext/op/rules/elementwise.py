@@ -172,7 +172,7 @@ def broadcast_to_like(call: Site) -> TensorType:
 @rule("collapse_sum_to", "data shape")
 def collapse_sum_to(call: Site) -> TensorType:
     data = call.tensor("data")
-    call.integers("shape")
+    call.integers("shape", 1)
     result = tensor(call.sizes("shape"), data.dtype)
     check_expands(result.shape, data.shape)
     return result

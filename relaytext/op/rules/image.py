@@ -185,7 +185,9 @@ def correlation(call: Site) -> TensorType:
     reach = call.integer("max_displacement", least=0)
     border = reach + (call.integer("kernel_size", least=1) - 1) // 2
     stride, grid = call.integer("stride1", least=1), 2 * (reach // call.integer("stride2", least=1)) + 1
-    spans = [plus(size, pad - 2 * border) for size, pad in zip(data.shape[2:], padding(call, 2), strict=True)]
+    spans = [
+        plus(size, pad - 2 * border) for size, pad in zip(other.shape[2:], padding(call, 2), strict=True)
+    ]
     if any(isinstance(span, int) and span < 1 for span in spans):
         raise Refusal(f"the window spans {2 * border + 1}, which is more than the padded data {shown(data)}")
     sizes = [ceil_divided(span, stride) for span in spans]

@@ -251,6 +251,8 @@ def sequence_mask(call: Site) -> TensorType:
 @rule("reverse_sequence", "data seq_lengths")
 def reverse_sequence(call: Site) -> TensorType:
     data, lengths = call.tensor("data"), call.integers("seq_lengths", 1)
+    if lengths.dtype == "bool":
+        call.misfit("seq_lengths", "of an integer dtype")
     call.axis("seq_axis", data)
     call.expect("seq_lengths", tensor((data.shape[call.axis("batch_axis", data)],), lengths.dtype))
     return data

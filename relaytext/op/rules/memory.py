@@ -16,6 +16,7 @@ from relaytext.ir import (
 )
 from relaytext.ir.tensor import FORMATS
 from relaytext.op.rules import rule
+from relaytext.op.rules.shapes import check_count
 from relaytext.op.site import NoRule, Site, is_integer
 from relaytext.op.sizes import Shape, tensor
 
@@ -82,5 +83,7 @@ def _allocated_shape(call: Site) -> Shape:
 
 @rule("vm.reshape_tensor", "data shape")
 def reshape_tensor(call: Site) -> TensorType:
+    data, shape = call.tensor("data"), call.sizes("newshape")
     call.integers("shape")
-    return tensor(call.sizes("newshape"), call.tensor("data").dtype)
+    check_count(data.shape, shape)
+    return tensor(shape, data.dtype)

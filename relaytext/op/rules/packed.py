@@ -140,4 +140,5 @@ def bitserial_dense(call: Site) -> TensorType:
         call.wrong("units", "a size")
     if len(weight.shape) == 2:  # with more axes it is packed already
         checked_units(call, weight.shape[0])
+        check_inner(call, data.shape[-1], weight.shape[1])
     return tensor((*data.shape[:-1], units), call.dtype("out_dtype", data.dtype))

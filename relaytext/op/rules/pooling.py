@@ -15,6 +15,8 @@ from relaytext.op.windows import slide
 
 def _spatial_sizes(call: Site, spatial: str) -> tuple[TensorLayout, dict[str, Dim]]:
     layout = read_layout(call.text("layout"))
+    if out_layout := call.text("out_layout"):  # which TVM reads, though it has no bearing on the type
+        read_layout(out_layout)
     if any(layout.letters.count(letter) != 1 for letter in spatial):
         call.wrong("layout", f"a layout that has the axes {spatial}, and does not split them")
     return layout, layout.sizes(call.tensor("data"), "data")

@@ -134,11 +134,11 @@ def quantized_concatenate(call: Site) -> TensorType:
     return result
 
 
-def _product(call: Site, result: TensorType, channels: Dim | None) -> TensorType:
+def _product(call: Site, result: TensorType, channels: Dim | None, inputs: Dim | None = None) -> TensorType:
     _quantized(call, "data")
     if call.is_known("weight"):
         _quantized(call, "weight")
-    _parameters(call, "input")
+    _parameters(call, "input", inputs)
     _parameters(call, "weight", channels)
     call.dtype("out_dtype")
     return _integer_result(call, result)
@@ -161,9 +161,9 @@ def quantized_batch_matmul(call: Site) -> TensorType:
     return _product(call, batch_matmul(call), None)
 
 
-def _convolution(call: Site, result: TensorType) -> TensorType:
+def _convolution(call: Site, result: TensorType, inputs: Dim | None = None) -> TensorType:
     layout = call.layout("out_layout" if call.text("out_layout") else "data_layout", "NCHW")
-    return _product(call, result, layout.sizes(result, "result")["C"])
+    return _product(call, result, layout.sizes(result, "result")["C"], inputs)
 
 
 @rule("qnn.conv2d", _PRODUCT)
@@ -173,7 +173,7 @@ def quantized_conv2d(call: Site) -> TensorType:
 
 @rule("qnn.conv2d_transpose", _PRODUCT)
 def quantized_conv2d_transpose(call: Site) -> TensorType:
-    return _convolution(call, transposed("HW", call))
+    return _convolution(call, transposed("HW", call), inputs=1)
 
 
 @rule("qnn.simulated_dequantize qnn.simulated_quantize", "data dtype_code scale zero_point")

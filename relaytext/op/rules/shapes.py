@@ -34,7 +34,7 @@ from relaytext.op.sizes import (
 _COPY, _INFER, _COPY_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 
 
-def _check_count(old: Shape, new: Shape) -> None:
+def check_count(old: Shape, new: Shape) -> None:
     before, after = product(old), product(new)
     if differ(before, after):
         counts = f"{shown_size(before)} elements, but {shown(new)} has {shown_size(after)}"
@@ -72,7 +72,7 @@ def _reshaped(old: Shape, newshape: Sequence[int], allowzero: bool) -> list[Dim]
             raise Refusal(f"newshape holds sizes and the codes 0 to -4, not {code}")
     if gap is not None:
         new[gap] = _left_over([*spare, *old[at:]], product(stated))
-    _check_count(old, new)
+    check_count(old, new)
     return new
 
 
@@ -113,7 +113,7 @@ def reshape_like(call: Site) -> TensorType:
     data, model = call.tensor("data"), call.tensor("model")
     old, new = _range_of_axes(call, "lhs", data), _range_of_axes(call, "rhs", model)
     shape = (*data.shape[: old.start], *model.shape[new], *data.shape[old.stop :])
-    _check_count(data.shape, shape)
+    check_count(data.shape, shape)
     return tensor(shape, data.dtype)
 
 

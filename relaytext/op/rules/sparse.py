@@ -81,6 +81,7 @@ def sparse_fill_empty_rows(call: Site) -> TupleType:
     indices, values = call.integers("sparse_indices", 2), call.tensor("sparse_values", 1)
     (rank,) = call.integers("dense_shape", 1).shape
     same_dtype(values, call.tensor("default_value"))
+    call.one_number("default_value")
     if differ(indices.shape[0], values.shape[0]) or differ(indices.shape[1], rank):
         call.misfit("sparse_indices", "a row for each value, with a column for each entry of dense_shape")
     filled = tensor((ANY, indices.shape[1]), "int64")
