@@ -11,19 +11,12 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 # A name's module is imported on first use, which keeps `import relaytext` and the pytest plugin cheap.
+# The names of relaytext.ir are public too, and it lists them itself.
 _NAMES = {
     "errors": "ParseError RelayTextError",
     "target": (
         "CompilationConfig Target TargetKind VirtualDevice register_target_kind register_uma_target "
         "targets_by_device_type"
-    ),
-    "ir": (
-        "Any Attrs Call Clause Constant Constructor Expr FloatImm FuncType Function GlobalTypeVar "
-        "GlobalVar If IntImm Let Match MetaRef Module Op Opaque OpaqueExpr OpaqueType Pattern "
-        "PatternConstructor PatternTuple PatternVar PatternWildcard PrimFunc RefCreate RefRead RefType "
-        "RefWrite Span Tensor TensorType Tuple TupleGetItem TupleType Type TypeCall TypeData TypeVar Var "
-        "bound_vars const device_copy free_vars on_device structural_equal structural_hash type_of "
-        "users walk"
     ),
     "syntax.parse.reader": "parse parse_expr",
     "syntax.print.writer": "print",
@@ -68,20 +61,21 @@ if typing.TYPE_CHECKING:
     from relaytext.syntax.parse.reader import parse_expr as parse_expr
     from relaytext.syntax.print.writer import print as print
     from relaytext.target import *  # noqa: F403
-    from relaytext.transform import *  # noqa: F403
+    from relaytext.transform import *  # type: ignore[assignment]  # noqa: F403
     from relaytext.transform.extracting import extract as extract
     from relaytext.transform.params import split_params as split_params
     from relaytext.transform.patterns import DFPattern as DFPattern
     from relaytext.transform.patterns import Found as Found
 else:
-    __all__ = sorted(_HOMES.keys() - {"print"})  # `from relaytext import *` must not hide the builtin
 
     def __getattr__(name: str) -> object:
-        if name not in _HOMES:
+        if name == "__all__":  # `from relaytext import *` must not hide the builtin
+            return [each for each in __dir__() if each != "print"]
+        if name not in _HOMES and (name.startswith("_") or name not in __dir__()):
             raise AttributeError(f"module 'relaytext' has no attribute {name!r}")
-        home = import_module(f"relaytext.{_HOMES[name]}")
+        home = import_module(f"relaytext.{_HOMES.get(name, 'ir')}")
         value = globals()[name] = home if name == "op" else getattr(home, name)
         return value
 
     def __dir__() -> list[str]:
-        return sorted(_HOMES)
+        return sorted([*_HOMES, *import_module("relaytext.ir").__all__])

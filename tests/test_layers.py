@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 from support import CORPUS, ROOT
@@ -38,7 +39,7 @@ def imports_of(layer):
 @pytest.mark.parametrize("layer", BELOW)
 def test_imports_run_one_way(layer):
     imported = [name.split(".") for name in imports_of(layer)]
-    assert {parts[1] for parts in imported if parts[0] == "relaytext"} <= BELOW[layer] | {layer}
+    assert {parts[1] for parts in imported if parts[0] == "relaytext"} <= BELOW[layer] | {layer, "collector"}
     assert layer == "syntax" or all(parts[0] != "lark" for parts in imported)
 
 
@@ -53,3 +54,9 @@ def test_reading_and_printing_import_nothing_heavy():
     file = CORPUS / "networks/perceptron-with-weights.relay"
     loaded = subprocess.check_output([sys.executable, "-c", script, file], text=True).split()
     assert not {"numpy", "lark", "hypothesis", "pytest", "tvm"}.intersection(loaded)
+
+
+def test_no_two_classes_have_one_name():
+    trees = [ast.parse(path.read_text("utf-8")) for path in (ROOT / "relaytext").glob("**/*.py")]
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []

@@ -25,6 +25,7 @@ from relaytext.ir import (
 )
 from relaytext.ir.absent import absent_in
 from relaytext.ir.attrs import DEVICE_OPERATORS, RECORD, exprs_in, fields_of
+from relaytext.ir.node import name_of
 from relaytext.op.registry import (
     Operator,
     counted,
@@ -102,14 +103,15 @@ class _Checker:
         self.if_undefined: Severity = "note" if frame and frame.lone else "error"
         #: Dumps are often printed without the TIR functions that they call.
         self.lowered = {
-            repr(call.args[0])
+            callee.name_hint
             for call in order
-            if isinstance(call, Call) and call.args and (known := operator_of(call)) and known.calls_tir
+            if isinstance(call, Call) and (known := operator_of(call)) and known.calls_tir
+            for callee in call.args[:1]
+            if isinstance(callee, GlobalVar)
         }
         self.is_old = has_old_header(mod)
         self.may_lack_entries = any(
-            not text or text.lacks_entries
-            for text in {n.source for n in order if not n.is_atom or type(n) is not Op}
+            not text or text.lacks_entries for text in {node.source for node in order}
         )
         self.seen: set[object] = set()
         self.near_misses = 0
@@ -144,12 +146,12 @@ class _Checker:
             )
 
     def name(self, node: Op | GlobalVar | Constructor) -> Iterator[Problem]:
-        if not self.first_time(type(node), repr(node)):
+        if not self.first_time(type(node), name_of(node)):
             return
         if isinstance(node, GlobalVar):
             if node.name_hint not in self.functions:
                 offer = self.offer(node.name_hint, self.functions, "@")
-                severity = "note" if repr(node) in self.lowered else self.if_undefined
+                severity = "note" if node.name_hint in self.lowered else self.if_undefined
                 yield problem(node, f"{named(node)} is not defined{offer}", severity)
         elif isinstance(node, Constructor):
             if node.name_hint not in self.constructors:

@@ -12,11 +12,13 @@ from relaytext.ir.dtypes import DTYPE, dtype_of, normal_dtype, number_key
 from relaytext.ir.limits import Nested, check_extent
 from relaytext.ir.node import Constant, Expr, GlobalVar, OpaqueExpr, as_device
 from relaytext.ir.opaque import MetaRef, Opaque
-from relaytext.ir.ops import Field, operators, records
+from relaytext.ir.ops import RecordField, operators, records
 from relaytext.ir.spelling import Meta as Meta
 from relaytext.ir.tensor import Tensor
 from relaytext.ir.types import OpaqueType, Type
 from relaytext.target import VirtualDevice
+
+__all__ = ["Attrs"]
 
 #: The key that names the class of a record, where the operator does not.
 TYPE_KEY = "attrs_type_key"
@@ -265,7 +267,7 @@ def value_key(value: Any, expr_key: Callable[[Expr], object] = id) -> str:
     )
 
 
-def fields_of(op_name: str | None, attrs: Attrs) -> Mapping[str, Field]:
+def fields_of(op_name: str | None, attrs: Attrs) -> Mapping[str, RecordField]:
     """The typed fields that a call's attributes belong to, as far as they are known."""
     if isinstance(type_key := attrs.get(TYPE_KEY), str):
         return records()[type_key].fields if type_key in records() else {}
@@ -285,7 +287,7 @@ def short_devices(op_name: str | None, attrs: Attrs) -> list[str]:
     return [key for key in strings if key in fields and fields[key].type == "device"]
 
 
-def essential(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
+def essential(attrs: Attrs, fields: Mapping[str, RecordField]) -> dict[Any, Any]:
     """What a call's attributes say: each value in its field's type, and none that is the default.
 
     >>> essential(Attrs({"axis": -1}), operators()["nn.softmax"].fields)
@@ -302,7 +304,7 @@ def essential(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
     return found
 
 
-def stated(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
+def stated(attrs: Attrs, fields: Mapping[str, RecordField]) -> dict[Any, Any]:
     """The same as TVM prints it, which shows a required attribute even if it is None."""
     found = {}
     for key, value in attrs._written.items():
@@ -314,7 +316,7 @@ def stated(attrs: Attrs, fields: Mapping[str, Field]) -> dict[Any, Any]:
     return found
 
 
-def _is_default(value: Any, field: Field) -> bool:
+def _is_default(value: Any, field: RecordField) -> bool:
     default = converted(field.default, field)
     if type(value) is str or value is None:
         return bool(value == default)
@@ -323,7 +325,7 @@ def _is_default(value: Any, field: Field) -> bool:
     return might_be and value_key(value) == value_key(default)
 
 
-def converted(written: Any, field: Field) -> Any:
+def converted(written: Any, field: RecordField) -> Any:
     """A value as TVM stores it in a field. One that does not suit the field is left as it is."""
     value = written.value if isinstance(written, Meta) else written
     try:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir.declare import Frozen, settle
 
+__all__ = ["FloatImm", "IntImm"]
+
 #: TVM's type codes.
 CODES = {"int": 0, "uint": 1, "float": 2, "handle": 3, "bfloat": 4, "e4m3_float": 6, "e5m2_float": 7}
 COMMON = (

@@ -19,6 +19,8 @@ from relaytext.ir.spelling import Meta
 from relaytext.ir.types import AnyDim, FuncType, TensorType, Type, TypeVar
 from relaytext.target import VirtualDevice
 
+__all__ = ["structural_equal", "structural_hash"]
+
 TypeScope = ChainMap[str, str]
 #: The classes for which `==` between two of one class leaves nothing out, a width aside.
 _EXACT = frozenset({int, IntImm, bool, str, type(None), AnyDim, VirtualDevice})

@@ -16,6 +16,11 @@ from relaytext.ir.spelling import Text
 from relaytext.ir.types import FuncType, Type, TypeVar, check_type_parameters
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
+__all__ = [
+    "Call", "Function", "If", "Let", "Match", "PrimFunc", "RefCreate", "RefRead", "RefWrite", "Tuple",
+    "TupleGetItem", "device_copy", "on_device",
+]  # fmt: skip
+
 
 class Call(Expr):
     """``op(args, attrs)``. The callee is an operator, a constructor or any expression."""

@@ -15,6 +15,8 @@ from relaytext.ir.expr import Function, Let, unannotated
 from relaytext.ir.node import Expr, Var, children_of
 from relaytext.ir.order import post_order
 
+__all__ = ["bound_vars", "free_vars", "users", "walk"]
+
 
 class Scope:
     """A block, which sees some variables. A chain of lets makes the tree of them deep."""
@@ -48,7 +50,7 @@ class Scope:
         return a
 
 
-def _uses(node: Node) -> list[tuple[Sequence[Var] | None, Sequence[Expr]]]:
+def uses_of(node: Node) -> list[tuple[Sequence[Var] | None, Sequence[Expr]]]:
     """A node's operands in groups. The group of a block comes with the variables that are bound for it."""
     if type(node) is Let:
         if type(unannotated(node.value)) is Function:  # which can call itself
@@ -59,7 +61,7 @@ def _uses(node: Node) -> list[tuple[Sequence[Var] | None, Sequence[Expr]]]:
         if spec.role in ("operand", "block", "nested"):
             parts = getattr(node, key) if spec.many else [getattr(node, key)]
             if spec.role == "nested":
-                groups += chain.from_iterable(map(_uses, parts))
+                groups += chain.from_iterable(map(uses_of, parts))
             else:
                 groups.append((node.binders() if spec.role == "block" else None, parts))
     return groups
@@ -150,7 +152,7 @@ class Graph:
         for node in reversed(self.order):
             if node.is_atom:
                 continue
-            for variables, children in _uses(node) if node.has_blocks else [(None, node.operands())]:
+            for variables, children in uses_of(node) if node.has_blocks else [(None, node.operands())]:
                 scope = scopes[node]
                 if variables is not None:
                     scope = Scope(node, scope)

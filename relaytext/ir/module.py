@@ -21,6 +21,8 @@ from relaytext.ir.types import GlobalTypeVar, TypeVar, check_type_parameters
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+__all__ = ["Module", "TypeData"]
+
 _EMPTY: Mapping[str, Any] = MappingProxyType({})
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from typing_extensions import Self
 
+__all__ = ["Constant", "Constructor", "Expr", "GlobalVar", "Op", "OpaqueExpr", "Var", "const", "type_of"]
+
 
 class Located(Node):
     """What can be read from a text: an expression, a data type or a module."""
@@ -89,7 +91,8 @@ def type_of(expr: Expr) -> Type | None:
     if expr.checked_type is not None:
         return expr.checked_type
     if isinstance(expr, Constant) and isinstance(expr.data, Tensor):
-        return TensorType.make(expr.data.shape, expr.data.dtype)
+        is_named = not expr.data.dtype.startswith("custom")  # data has only the code of a custom dtype
+        return TensorType.make(expr.data.shape, expr.data.dtype) if is_named else None
     return expr.type_annotation if isinstance(expr, Var) else None
 
 

@@ -9,6 +9,8 @@ from relaytext.ir.declare import Node, field
 from relaytext.ir.limits import MAX_META_INDEX
 from relaytext.ir.nodegraph import TYPE_KEY_PATTERN, NodeGraph
 
+__all__ = ["MetaRef", "Opaque"]
+
 
 class Opaque(Node):
     """A node of TVM's that is kept as it is, such as a symbolic size. It compares by what it holds."""

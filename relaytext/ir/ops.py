@@ -17,7 +17,7 @@ PLAIN_TYPES = frozenset({"int", "bool", "float", "str", "dtype"})
 REGISTERED_DEFAULTS: dict[str, dict[str, Any]] = {}
 
 
-class Field(NamedTuple):
+class RecordField(NamedTuple):
     type: str
     required: bool
     #: A required field has one only if older releases lacked the field: it is what those did.
@@ -33,10 +33,10 @@ class Record(NamedTuple):
     """A class of attributes, such as ``relay.attrs.Conv2DAttrs``. The fields are in TVM's order."""
 
     type_key: str
-    fields: dict[str, Field]
+    fields: dict[str, RecordField]
 
 
-class Operator(NamedTuple):
+class Entry(NamedTuple):
     """``declared`` is the record that TVM's parser builds; ``actual`` is the one its passes expect.
 
     They differ for about twenty operators, whose attributes TVM can only read from the metadata.
@@ -47,7 +47,7 @@ class Operator(NamedTuple):
     actual: Record | None
 
     @property
-    def fields(self) -> dict[str, Field]:
+    def fields(self) -> dict[str, RecordField]:
         if self.declared is None or self.actual is None or self.declared is self.actual:
             return self.actual.fields if self.actual else {}
         return self.declared.fields | self.actual.fields
@@ -65,9 +65,9 @@ def _table() -> Any:
 
 @cache
 def records() -> dict[str, Record]:
-    def field(kind: str, *default: Any) -> Field:
+    def field(kind: str, *default: Any) -> RecordField:
         value = default[0] if default else None
-        return Field(
+        return RecordField(
             kind,
             not default or default[1:] == ("required",),
             tuple(value) if isinstance(value, list) else value,
@@ -80,8 +80,8 @@ def records() -> dict[str, Record]:
 
 
 @cache
-def operators() -> dict[str, Operator]:
-    def operator(num_inputs: int, declared: str = "", actual: str = "") -> Operator:
-        return Operator(num_inputs, records().get(declared), records().get(actual or declared))
+def operators() -> dict[str, Entry]:
+    def operator(num_inputs: int, declared: str = "", actual: str = "") -> Entry:
+        return Entry(num_inputs, records().get(declared), records().get(actual or declared))
 
     return {name: operator(*entry) for name, entry in _table()["operators"].items()}

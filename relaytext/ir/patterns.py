@@ -9,6 +9,8 @@ from relaytext.ir.limits import Nested, check_extent
 from relaytext.ir.node import Constructor, Expr, Var
 from relaytext.ir.spelling import Span
 
+__all__ = ["Clause", "Pattern", "PatternConstructor", "PatternTuple", "PatternVar", "PatternWildcard"]
+
 
 class Pattern(Nested, Node):
     span: Span | None = field("note", Span, default=None, kw_only=True)

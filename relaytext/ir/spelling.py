@@ -11,6 +11,8 @@ from relaytext.errors import Location, Source
 from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.target import VirtualDevice
 
+__all__ = ["Span"]
+
 
 class Span(NamedTuple):
     """The place in the original model that a node came from. Text shows only its start."""

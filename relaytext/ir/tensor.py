@@ -16,6 +16,8 @@ from relaytext.ir.dtypes import CODES, DataType, dtype_of, layout, normal_dtype,
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+__all__ = ["Tensor"]
+
 _MAGIC = 0xDD5E40F096B4A13F
 _HEAD = struct.Struct("<QQiiIBBh")  # magic, zero, device type, device number, rank, code, bits, lanes
 _MAX_RANK = 64

@@ -13,6 +13,11 @@ from relaytext.ir.limits import Nested, check_extent, deep_parts
 from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.spelling import Span
 
+__all__ = [
+    "FuncType", "GlobalTypeVar", "OpaqueType", "RefType", "TensorType", "TupleType", "Type", "TypeCall",
+    "TypeVar",
+]  # fmt: skip
+
 
 class AnyDim:
     """``?``, a size that is not known until the program runs."""

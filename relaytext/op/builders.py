@@ -37,13 +37,13 @@ class UnknownOperatorError(RelayTextError, AttributeError):
     """No operator has this name."""
 
 
-class Builder:
+class OpBuilder:
     """Builds calls of the operator ``name``, and has those whose names go on from it as attributes."""
 
     def __init__(self, name: str) -> None:
         self.__name = name
 
-    def __getattr__(self, part: str) -> Builder:
+    def __getattr__(self, part: str) -> OpBuilder:
         if part.startswith("_"):
             raise AttributeError(part)
         return builder(f"{self.__name}.{part}")
@@ -67,10 +67,10 @@ class Builder:
         return Call(Op(operator.name), _operands(operator, args), _attributes(operator, attrs))
 
 
-def builder(name: str) -> Builder:
+def builder(name: str) -> OpBuilder:
     if find_op(name) is None and not names_after(f"{name}."):
         raise _unknown(name)
-    return Builder(name)
+    return OpBuilder(name)
 
 
 def names_after(prefix: str) -> list[str]:

@@ -13,7 +13,7 @@ from relaytext.op.site import NoRule, Pending, Rule, Site
 from relaytext.op.sizes import Refusal, types_differ
 
 
-class Outcome(NamedTuple):
+class Typing(NamedTuple):
     #: None until more of the arguments are known.
     result: Type | None
     #: The types that the rule found for arguments that had none, by position.
@@ -34,7 +34,7 @@ class Typer:
 
     def apply(
         self, call: Call, args: Sequence[Type | None], recorded: Type | None = None, key: object = None
-    ) -> Outcome | None:
+    ) -> Typing | None:
         """What the rule makes of a call, or None if no rule applies. A mistake raises a ``Refusal``.
 
         ``recorded`` is the type that the text gives the call, and ``key`` stands for all like calls.
@@ -60,7 +60,7 @@ class Typer:
         try:
             result = rule.apply(site)
         except Pending:
-            return Outcome(None, site.inferred, rule.keeps_type)
+            return Typing(None, site.inferred, rule.keeps_type)
         except NoRule:
             return None
         except RelayValueError as error:
@@ -72,4 +72,4 @@ class Typer:
         if key is not None and is_usual and site.is_general:
             self.known[key] = result
             self._kept += call.attrs, args
-        return Outcome(result, site.inferred, False)
+        return Typing(result, site.inferred, False)

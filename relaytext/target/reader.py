@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from relaytext.collector import call_back
 from relaytext.errors import RelayValueError, near_miss
 from relaytext.target import exact, values
 from relaytext.target.kind import Config, TargetKind, registry, tags
@@ -175,7 +176,7 @@ def _run_registered_parser(kind: TargetKind, config: Config, depth: int) -> Conf
     assert kind.target_parser is not None
     if config.pop("parsed", False):
         return config | {"features": None}
-    result = kind.target_parser(values.thawed(config))
+    result = call_back(kind.target_parser, values.thawed(config))
     what = f"the result of the parser of {kind.name}"
     if not isinstance(result, Mapping):
         raise wrong_type(what, "a dict", result)

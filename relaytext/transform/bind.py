@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from relaytext.analysis.problems import named
+from relaytext.collector import pauses_collector
 from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir import (
     Constant,
@@ -44,6 +45,7 @@ class ExprBinder:
         return _substituted(_graph_of(expr), self.values)
 
 
+@pauses_collector
 def Bind(expr: Expr, values: Mapping[Any, Any]) -> Expr:
     """Replace variables. A function loses the mapped parameters, and gains the variables that come in.
 

@@ -34,7 +34,7 @@ from relaytext.ir.equality import Labeller, hash_with
 from relaytext.ir.expr import signature_of, unannotated
 from relaytext.ir.graph import Scope
 from relaytext.ir.node import children_of
-from relaytext.ir.ops import Field
+from relaytext.ir.ops import RecordField
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
@@ -65,7 +65,7 @@ class _Namer(Labeller):
     def said_by(self, attrs: Attrs, op_name: str | None) -> Mapping[Any, Any]:
         fields = {} if op_name == "dft" else dict(fields_of(op_name, attrs))
         if "exclusive" in fields:
-            fields["exclusive"] = Field("Integer", False, 0)
+            fields["exclusive"] = RecordField("Integer", False, 0)
             if spelling_of(attrs):  # they are from one of TVM's records, which has this field even if False
                 attrs = Attrs({"exclusive": False}) | attrs
         return stated(attrs, fields)

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -188,3 +189,17 @@ def test_the_collector_stays_on_for_other_threads():
         sys.setswitchinterval(interval)
     assert all(job.result() for job in jobs)
     assert seen == {True}
+
+
+def test_the_collector_is_as_it_was_in_a_callback_and_afterwards():
+    script = """
+import gc, relaytext as rt
+seen = []
+rt.register_op("acme.probe", infer=lambda args, attrs: seen.append(gc.isenabled()) or args[0])
+for switch in (gc.enable, gc.disable):
+    switch()
+    rt.rewrite(rt.infer_types(rt.parse("acme.probe(1)")), lambda node: seen.append(gc.isenabled()) or node)
+    print(*{*seen, gc.isenabled()})
+    seen.clear()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False"]

@@ -9,6 +9,7 @@ from relaytext.analysis.problems import Problem, in_reading_order, named, proble
 from relaytext.analysis.types.schedule import Binding
 from relaytext.analysis.types.solver import Solver
 from relaytext.analysis.types.terms import Hole, Mismatch, Unifier, as_term, as_type, described
+from relaytext.collector import pauses_collector
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir import (
     Call,
@@ -53,6 +54,7 @@ class Inference(NamedTuple):
     stale: Container[Expr]
 
 
+@pauses_collector
 def inference(node: Module | Expr, inputs: Mapping[str, Any] | None = None) -> Inference:
     """The types and the mistakes of a program. This changes nothing, and a mistake does not raise."""
     roots, mod = roots_of(node), node if isinstance(node, Module) else None
@@ -70,6 +72,7 @@ def inference(node: Module | Expr, inputs: Mapping[str, Any] | None = None) -> I
     )
 
 
+@pauses_collector
 def infer_types(node: N, *, inputs: Mapping[str, Any] | None = None) -> N:
     """A copy in which each expression has its ``checked_type``, and each variable and result an annotation.
 

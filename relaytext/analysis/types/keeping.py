@@ -73,8 +73,8 @@ class TypeKeeper:
             each: found for each, found in types.items() if each.checked_type and not self._holds(each, found)
         }
         if untrue:  # where no rule applies, inference took the type that was there, which is then stale too
-            doubted = dependents(node, untrue)
-            node = self._retyped(node, dict.fromkeys(doubted))
+            stale = dependents(node, untrue)
+            node = self._retyped(node, dict.fromkeys(stale))
             types = inference(node).types
         return self._retyped(node, types)
 

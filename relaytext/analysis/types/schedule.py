@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from relaytext.ir import Call, Constant, Expr, Function, GlobalVar, Let, Match, Op, Var
+from relaytext.ir import Call, Constant, Expr, Function, GlobalVar, Let, Op, Var
 from relaytext.ir.expr import unannotated
+from relaytext.ir.graph import uses_of
 from relaytext.ir.order import post_order
 
 
 class Binding:
-    """The moment at which a let or a match gives its variables their types, before their scope is entered."""
+    """The moment at which a node gives its variables their types, before their scope is entered."""
 
     __slots__ = ("node",)
 
-    def __init__(self, node: Let | Match) -> None:
+    def __init__(self, node: Expr) -> None:
         self.node = node
 
 
@@ -55,8 +56,9 @@ class Schedule:
             return ()
         if kind is Let:
             return () if node in self._entered else self._chain(node)
-        if kind is Match:
-            return node.data, Binding(node), *node.children()[1:]
+        if node.binds and kind is not Function:  # its variables take their types from its operands
+            operands = [each for variables, group in uses_of(node) if variables is None for each in group]
+            return *operands, Binding(node), *node.children()
         if kind is GlobalVar and node.name_hint in self._functions:
             self._callees.append(self._functions[node.name_hint])
         return node.children()

@@ -354,16 +354,15 @@ class Solver:
 
     # Bindings and branches
 
-    def _bind(self, node: Let | Match) -> None:
+    def _bind(self, node: Expr) -> None:
         if isinstance(node, Let):
             self._bind_variable(node, node.var, self.terms[node.value])
             self._widen(node.value, self.terms[node.var])
-            return
-        subject = self.terms[node.data]
-        fits = [self._bind_pattern(node, clause.lhs, subject) for clause in node.clauses]
-        patterns = [clause.lhs for clause in node.clauses]
-        if node.complete and all(fits) and (missing := uncovered(patterns, self._data_types)):
-            self._fail(node, f"no clause of the match covers {missing}; add one, or write match?")
+        elif isinstance(node, Match):
+            patterns = [clause.lhs for clause in node.clauses]
+            fits = [self._bind_pattern(node, pattern, self.terms[node.data]) for pattern in patterns]
+            if node.complete and all(fits) and (missing := uncovered(patterns, self._data_types)):
+                self._fail(node, f"no clause of the match covers {missing}; add one, or write match?")
 
     def _bind_variable(self, node: Expr, var: Var, value: Term) -> None:
         if var in self.terms and var not in self._local_functions:  # a use has come first, or a second binder

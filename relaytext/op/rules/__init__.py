@@ -7,6 +7,7 @@ from functools import partial
 from importlib import import_module
 from typing import TypeVar
 
+from relaytext.collector import call_back
 from relaytext.errors import clip
 from relaytext.ir import Type
 from relaytext.ir.attrs import RECORD, TYPE_KEY
@@ -59,7 +60,7 @@ def _ask(infer: Infer, call: Site) -> Type:
     attrs = {name: call.value(name) for name in (*call.defaults, *call.attrs)}
     attrs.pop(TYPE_KEY, None)
     try:
-        result = infer(list(call.args), attrs)
+        result = call_back(infer, list(call.args), attrs)
     except Exception as error:
         call.require_attributes()
         reason = str(error) if isinstance(error, ValueError) else f"its registered rule raised {error!r}"

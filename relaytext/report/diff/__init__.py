@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from relaytext import ir
+from relaytext.collector import pauses_collector
 from relaytext.errors import RelayValueError
 from relaytext.ir.equality import Labeller
 from relaytext.ir.graph import roots_of
@@ -38,6 +39,7 @@ class NotEqualError(RelayValueError, AssertionError):
     """Two programs differ. It is a failed assertion to a test runner, and a ValueError as in TVM."""
 
 
+@pauses_collector
 def diff(
     a: ir.Module | ir.Expr,
     b: ir.Module | ir.Expr,

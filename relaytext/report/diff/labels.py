@@ -9,7 +9,7 @@ from relaytext import ir
 from relaytext.errors import clip
 from relaytext.ir.attrs import essential, fields_of
 from relaytext.ir.equality import Labeller, recorded_types_agree, symbols_in
-from relaytext.ir.ops import Field
+from relaytext.ir.ops import RecordField
 from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
@@ -87,7 +87,11 @@ class Notes:
             self.attrs(ir.Attrs(said_by(old)), ir.Attrs(said_by(new)), {}, {})
 
     def attrs(
-        self, old: ir.Attrs, new: ir.Attrs, old_fields: Mapping[str, Field], new_fields: Mapping[str, Field]
+        self,
+        old: ir.Attrs,
+        new: ir.Attrs,
+        old_fields: Mapping[str, RecordField],
+        new_fields: Mapping[str, RecordField],
     ) -> None:
         ours, theirs = essential(old, old_fields), essential(new, new_fields)
         for key in ours | theirs:

@@ -12,7 +12,7 @@ from relaytext.ir.absent import renumbered
 from relaytext.ir.attrs import converted, leaves_of, plain, value_key
 from relaytext.ir.node import tir_lines
 from relaytext.ir.nodegraph import NOT_COMPARED
-from relaytext.ir.ops import Field
+from relaytext.ir.ops import RecordField
 from relaytext.report.spelling import Plain, counted
 from relaytext.target import VirtualDevice
 
@@ -20,7 +20,7 @@ _WIDTH = 100
 NOTHING = object()
 
 
-def given(key: Any, attrs: Mapping[Any, Any], fields: Mapping[str, Field]) -> Any:
+def given(key: Any, attrs: Mapping[Any, Any], fields: Mapping[str, RecordField]) -> Any:
     """An attribute's value in the type of its field, or else its default, or else NOTHING."""
     if (field := fields.get(key)) is None:
         return plain(attrs.get(key, NOTHING))

@@ -6,6 +6,7 @@ import json
 from contextlib import suppress
 from typing import Any
 
+from relaytext.collector import pauses_collector
 from relaytext.errors import RelayTextError, RelayTypeError, Source
 from relaytext.syntax.json.decode import Decoder
 from relaytext.syntax.json.encode import Encoder
@@ -13,6 +14,7 @@ from relaytext.syntax.json.text import compact, located, read_graph
 from relaytext.syntax.json.writer import write_graph
 
 
+@pauses_collector
 def load_json(src: str, *, name: str | None = None) -> Any:
     """What ``tvm.ir.save_json`` wrote: a module, an expression, a type, a device or a target."""
     if not isinstance(src, str):

@@ -8,7 +8,7 @@ from relaytext import ir
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir import Attrs, Opaque
 from relaytext.ir.attrs import BARE_KEYS, NO_ATTRS, RECORD, TYPE_KEY, Meta, as_written, converted, spelling_of
-from relaytext.ir.ops import Field, Record, operators, records
+from relaytext.ir.ops import Record, RecordField, operators, records
 from relaytext.target import VirtualDevice
 
 _NULL_RECORD = Attrs((), Meta("", None))
@@ -43,7 +43,7 @@ def field_values(attrs: Attrs, record: Record) -> dict[str, Any]:
     return values
 
 
-def _check_suits(key: str, value: Any, field: Field) -> None:
+def _check_suits(key: str, value: Any, field: RecordField) -> None:
     value = value.value if isinstance(value, Meta) else value
     kinds: dict[str, Any] = {"int": int, "bool": bool, "float": float, "str": str, "dtype": str}
     nullable: dict[str, Any] = {"String": str, "list": (tuple, list), "device": VirtualDevice}

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from relaytext import ir
+from relaytext.ir import expr
 from relaytext.ir.declare import Field, Node
 from relaytext.target import Target, VirtualDevice
 
@@ -14,11 +15,18 @@ CONSTANT, DEVICE = "relay.Constant", "VirtualDevice"
 ABSENT = "relaytext.Absent"
 BOXES = {bool: "runtime.BoxBool", int: "runtime.BoxInt", float: "runtime.BoxFloat"}
 
-_RELAY = """Var Constant Constructor Call Function Let If Tuple TupleGetItem RefCreate RefRead RefWrite Match
-    Clause PatternWildcard PatternVar PatternTuple PatternConstructor TypeData TensorType RefType"""
+_RELAY = """Var Constant Constructor Clause PatternWildcard PatternVar PatternTuple PatternConstructor
+    TypeData TensorType RefType"""
 _SHARED = "Op GlobalVar GlobalTypeVar TypeVar TypeCall TupleType FuncType"
+
+
+def _is_compound(kind: type[ir.Expr]) -> bool:
+    return kind.__name__ in expr.__all__ and not kind.is_atom
+
+
 #: The declared kinds, by TVM's names for them.
 KINDS: dict[str, type[Node]] = {
+    **{f"relay.{kind.__name__}": kind for kind in ir.Expr.__subclasses__() if _is_compound(kind)},
     **{f"relay.{name}": getattr(ir, name) for name in _RELAY.split()},
     **{name: getattr(ir, name) for name in _SHARED.split()},
 }

@@ -20,7 +20,7 @@ omitted\. you can use show_meta_data=True to include meta data)\s*\Z""".replace(
 )
 
 
-class Found(NamedTuple):
+class Collected(NamedTuple):
     """Comments while they are collected."""
 
     before: list[str]
@@ -34,7 +34,7 @@ class Found(NamedTuple):
 
 
 #: A clause, a constructor or a parameter, by the number of its token.
-Arm = tuple[int, Found]
+Arm = tuple[int, Collected]
 
 
 class _Range(NamedTuple):
@@ -42,7 +42,7 @@ class _Range(NamedTuple):
 
     start: int
     end: int
-    found: Found
+    found: Collected
     is_block: bool = False
     arms: list[Arm] = []  # noqa: RUF012
 
@@ -51,19 +51,19 @@ class CommentCollector:
     def __init__(self, source: Text) -> None:
         self._source = source
         #: Comments before the header and after the last item.
-        self.outer = Found([], [])
+        self.outer = Collected([], [])
         # By the token of their node: the comments of its statements, and of the blocks whose result it is.
-        self._own: dict[int, list[Found]] = {}
-        self._as_result: dict[int, list[Found]] = {}
+        self._own: dict[int, list[Collected]] = {}
+        self._as_result: dict[int, list[Collected]] = {}
         self._ranges: list[_Range] = []
-        self._last_block: tuple[Expr, Found] | None = None
+        self._last_block: tuple[Expr, Collected] | None = None
 
-    def _of(self, at: int, as_result: bool = False) -> Found:
-        found = Found([], [])
+    def _of(self, at: int, as_result: bool = False) -> Collected:
+        found = Collected([], [])
         (self._as_result if as_result else self._own).setdefault(at, []).append(found)
         return found
 
-    def _of_result(self, body: Expr) -> Found:
+    def _of_result(self, body: Expr) -> Collected:
         result = body
         while isinstance(result, Let):
             result = result.body
@@ -168,9 +168,9 @@ class CommentCollector:
         return "\n".join([first, *(line[:width].lstrip() + line[width:] for line in rest)])
 
 
-def _attach(node: Located, name: str, groups: list[Found]) -> None:
+def _attach(node: Located, name: str, groups: list[Collected]) -> None:
     if any(map(any, groups)):
-        respell(node, **{name: tuple(map(Found.frozen, groups))})
+        respell(node, **{name: tuple(map(Collected.frozen, groups))})
 
 
 def respell(node: Located, **changes: object) -> None:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from relaytext.collector import pauses_collector
 from relaytext.errors import Location, ParseError, RelayTypeError, Source
 from relaytext.ir import Expr, Module, PrimFunc
 from relaytext.ir.graph import roots_of
@@ -63,6 +64,7 @@ def as_module(node: Module | Expr, source: Text) -> Module:
     return Module.from_expr(node).replace(source=source, spelling=spelling)
 
 
+@pauses_collector
 def read(
     src: str, name: str | None, meta: MetaTable | None, first_line: int = 1
 ) -> tuple[Module | Expr, Text]:

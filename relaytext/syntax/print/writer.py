@@ -6,6 +6,7 @@ import re
 from typing import Literal, NamedTuple
 
 from relaytext import ir
+from relaytext.collector import pauses_collector
 from relaytext.errors import RelayTypeError, RelayValueError, near_miss
 from relaytext.ir import Attrs, Expr, Function, Module, PrimFunc
 from relaytext.ir.absent import kept_apart
@@ -49,6 +50,7 @@ def print(node: Module | Expr, *, style: StyleName = None) -> str:
     return write(node, style).text
 
 
+@pauses_collector
 def write(node: Module | Expr, style: StyleName, keep_comments: bool = False) -> Printed:
     """Like ``print``. The default style always keeps comments."""
     if not isinstance(node, (Module, Expr)):

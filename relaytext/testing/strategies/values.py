@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from relaytext import ir
 from relaytext.ir.attrs import Verbatim
 from relaytext.ir.dtypes import COMMON, int_range, layout
-from relaytext.ir.ops import Field
+from relaytext.ir.ops import RecordField
 from relaytext.syntax.json.linking import linked
 from relaytext.target import Target, VirtualDevice
 from relaytext.testing.strategies.choices import Choices
@@ -218,7 +218,7 @@ class Values(Choices):
         var = ir.Var(self.text())
         return ir.Function([var], ir.Call(ir.Op("exp"), [var]))
 
-    def field_value(self, field: Field) -> Any:
+    def field_value(self, field: RecordField) -> Any:
         """A value that suits a field of one of TVM's operators, which may be the default written out."""
         if not field.required and self.one_in(4):
             return field.default

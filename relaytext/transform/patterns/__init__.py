@@ -12,7 +12,7 @@ from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError, cli
 from relaytext.ir import Call, Constant, Expr, Function, Graph, Module, Op, Type, type_of
 from relaytext.ir.attrs import as_attrs
 from relaytext.op.registry import counted
-from relaytext.transform.patterns.matching import Match, Miss, Template
+from relaytext.transform.patterns.matching import Hit, Miss, Template
 from relaytext.transform.patterns.replacing import Replacer, Wrapper, from_text
 from relaytext.transform.rewriting import rebuilt
 
@@ -50,7 +50,7 @@ class Found(Mapping[str, Expr]):
 Check = Callable[[Found], object]
 
 
-def _found(match: Match, nodes: Mapping[Expr, Expr]) -> Found:
+def _found(match: Hit, nodes: Mapping[Expr, Expr]) -> Found:
     template = match.template
     calls = dict.fromkeys(node for part in template.inner if isinstance(node := nodes[part], Call))
     return Found(nodes[template.root], {var.name_hint: nodes[var] for var in template.wildcards}, list(calls))
@@ -98,17 +98,15 @@ class DFPattern:
     def __repr__(self) -> str:
         return f"DFPattern({', '.join(map(repr, self.texts))})"
 
-    def _attempts(self, subject: _Subject, node: Expr) -> Iterator[Match | Miss]:
+    def _attempts(self, subject: _Subject, node: Expr) -> Iterator[Hit | Miss]:
         for template in self.templates:
             yield from template.attempts(node, subject.type_of)
 
-    def _first(
-        self, subject: _Subject, node: Expr, accepts: Callable[[Match], object] = bool
-    ) -> Match | None:
+    def _first(self, subject: _Subject, node: Expr, accepts: Callable[[Hit], object] = bool) -> Hit | None:
         if self._operators and (type(node) is not Call or node.op_name not in self._operators):
             return None
         return next(
-            (each for each in self._attempts(subject, node) if type(each) is Match and accepts(each)), None
+            (each for each in self._attempts(subject, node) if type(each) is Hit and accepts(each)), None
         )
 
     def match(self, expr: Expr) -> Found | None:
@@ -130,7 +128,7 @@ class DFPattern:
         closest = None
         for each in subject.graph.order:
             for outcome in self._attempts(subject, each) if type(each) is not Op else ():
-                if isinstance(outcome, Match):
+                if isinstance(outcome, Hit):
                     return f"{_line(each)}{named(each)} matches"
                 if outcome.progress > (closest[0].progress if closest else 0):
                     closest = outcome, each
@@ -148,7 +146,7 @@ class DFPattern:
             return f"{_line(call)}{call.op_name} has {counted(len(call.args))}, not {len(root.args)}"
         return f"there is no call of {clip(root.op_name)}{near_miss(root.op_name, calls)}"
 
-    def _chosen(self, subject: _Subject, accepts: Callable[[Match], object]) -> dict[Expr, Match]:
+    def _chosen(self, subject: _Subject, accepts: Callable[[Hit], object]) -> dict[Expr, Hit]:
         """The matches to act on, from the results down. What only a chosen match uses goes with it."""
         chosen, needed = {}, set(subject.graph.roots)
         for node in reversed(subject.graph.order):
@@ -178,7 +176,7 @@ class DFPattern:
         )
 
 
-def _checked(check: Check | None) -> Callable[[Match], object]:
+def _checked(check: Check | None) -> Callable[[Hit], object]:
     if check is not None and not callable(check):
         raise RelayTypeError(f"a check is a function of a match, not {type(check).__name__}")
     return (lambda match: check(_found(match, match.nodes))) if check else bool

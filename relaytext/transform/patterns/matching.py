@@ -60,7 +60,7 @@ def read_with_wildcards(text: str, name: str) -> Expr:
     return node
 
 
-class Match(NamedTuple):
+class Hit(NamedTuple):
     template: Template
     #: The node that each part of the pattern has matched.
     nodes: dict[Expr, Expr]
@@ -109,7 +109,7 @@ class Template:
         ]
         self._details += [var for var in self.wildcards if var.type_annotation]
 
-    def attempts(self, root: Expr, type_of: TypeOf) -> Iterator[Match | Miss]:
+    def attempts(self, root: Expr, type_of: TypeOf) -> Iterator[Hit | Miss]:
         """The outcome of each order of the commutative operands. The shape is tested before the details."""
         choices: list[tuple[int, dict[Expr, Expr], tuple[Expr, ...]]] = [(0, {self.root: root}, ())]
         for _ in range(MAX_ORDERS):
@@ -135,7 +135,7 @@ class Template:
                     node, passed = nodes[part], passed + 1
                     if why := _detail_differs(part, node, type_of):
                         break
-            yield Miss(passed, node, why) if why else Match(self, nodes, swapped)
+            yield Miss(passed, node, why) if why else Hit(self, nodes, swapped)
         raise RelayValueError(f"this pattern can match its operands in more than {MAX_ORDERS:,} orders")
 
 

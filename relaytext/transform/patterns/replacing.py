@@ -15,7 +15,7 @@ from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.ir.spelling import PLAIN
 from relaytext.target import UNCONSTRAINED, VirtualDevice
-from relaytext.transform.patterns.matching import Match, Template, TypeOf, read_with_wildcards
+from relaytext.transform.patterns.matching import Hit, Template, TypeOf, read_with_wildcards
 
 N = TypeVar("N", bound=Module | Expr)
 
@@ -46,9 +46,7 @@ def from_text(text: str, templates: Sequence[Template]) -> Callable[[Mapping[str
 class Replacer:
     """A rule that replaces the chosen matches. It shows each as it is once its inputs have been replaced."""
 
-    def __init__(
-        self, chosen: Mapping[Expr, Match], make: Callable[[Match, Mapping[Expr, Expr]], Expr]
-    ) -> None:
+    def __init__(self, chosen: Mapping[Expr, Hit], make: Callable[[Hit, Mapping[Expr, Expr]], Expr]) -> None:
         self._chosen, self._make = chosen, make
         #: Each node of the program with its children replaced, and what then became of it.
         self._rebuilt: dict[Expr, Expr] = {}
@@ -103,7 +101,7 @@ class Wrapper:
         composites = [each for each in graph.order if type(each) is Function and "Composite" in each.attrs]
         self._in_composites = set(Graph(*composites).order)
 
-    def can_wrap(self, match: Match) -> bool:
+    def can_wrap(self, match: Hit) -> bool:
         """Whether it lies in no composite, and nothing but its result is used outside it."""
         root = match.nodes[match.template.root]
         inner = {match.nodes[part] for part in match.template.inner}
@@ -120,7 +118,7 @@ class Wrapper:
         mod = node if isinstance(node, Module) else Module.from_expr(node)
         return placement(mod).devices if is_planned(mod) else {}
 
-    def wrapped(self, node: N, chosen: Mapping[Expr, Match]) -> N:
+    def wrapped(self, node: N, chosen: Mapping[Expr, Hit]) -> N:
         latest: dict[Expr, Expr] = {}
 
         def rule(old: Expr, new: Expr) -> Expr:
@@ -138,7 +136,7 @@ class Wrapper:
 
         return rebuild(node, rule, order=self._graph.order, keeps_types=True)
 
-    def _function(self, match: Match) -> Function:
+    def _function(self, match: Hit) -> Function:
         template, nodes, devices = match.template, match.nodes, self._devices
         root = nodes[template.root]
         copies: dict[Expr, Expr] = {}

@@ -11,6 +11,7 @@ from relaytext.analysis.devices.constraints import Constraints, Demand
 from relaytext.analysis.devices.domains import Claim, Clash
 from relaytext.analysis.devices.vm import require_config
 from relaytext.analysis.problems import named
+from relaytext.collector import pauses_collector
 from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Expr, Function, GlobalVar, Module, Opaque, PrimFunc, Var, structural_equal
 from relaytext.ir.attrs import RECORD
@@ -29,6 +30,7 @@ class DeviceConflictError(RelayValueError):
     annotations: tuple[Expr, Expr]
 
 
+@pauses_collector
 def plan_devices(mod: Module, config: CompilationConfig) -> Module:
     """Give every parameter and result a device, and put a ``device_copy`` wherever one is needed.
 

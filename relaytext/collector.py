@@ -1,0 +1,54 @@
+"""Pausing Python's cycle collector, which would go over a growing graph again and again and find nothing.
+
+The collector is the whole process's. So it is paused only where nobody else can tell: in a process with one
+thread, and never while a function of the user's runs.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_is_paused = False
+
+
+def _pause() -> bool:
+    global _is_paused
+    if not gc.isenabled() or len(sys._current_frames()) > 1:
+        return False
+    _is_paused = True
+    gc.disable()
+    return True
+
+
+def _resume() -> None:
+    global _is_paused
+    if _is_paused:
+        gc.enable()
+        _is_paused = False
+
+
+def pauses_collector(function: F) -> F:
+    """For a function that makes a whole graph."""
+
+    @wraps(function)
+    def paused(*args: Any, **options: Any) -> Any:
+        is_ours = _pause()
+        try:
+            return function(*args, **options)
+        finally:
+            if is_ours:
+                _resume()
+
+    return cast(F, paused)
+
+
+def call_back(function: Callable[..., Any], *args: Any) -> Any:
+    """Run a function of the user's, with the collector as they left it. It stays so for the rest of the job."""
+    _resume()
+    return function(*args)
