@@ -49,6 +49,6 @@ def pauses_collector(function: F) -> F:
 
 
 def call_back(function: Callable[..., Any], *args: Any) -> Any:
-    """Run a function of the user's, with the collector as they left it. It stays so for the rest of the job."""
+    """Run a function of the user's with the collector as they left it, which ends the pause."""
     _resume()
     return function(*args)

@@ -50,7 +50,7 @@ class Scope:
         return a
 
 
-def uses_of(node: Node) -> list[tuple[Sequence[Var] | None, Sequence[Expr]]]:
+def _uses(node: Node) -> list[tuple[Sequence[Var] | None, Sequence[Expr]]]:
     """A node's operands in groups. The group of a block comes with the variables that are bound for it."""
     if type(node) is Let:
         if type(unannotated(node.value)) is Function:  # which can call itself
@@ -61,10 +61,16 @@ def uses_of(node: Node) -> list[tuple[Sequence[Var] | None, Sequence[Expr]]]:
         if spec.role in ("operand", "block", "nested"):
             parts = getattr(node, key) if spec.many else [getattr(node, key)]
             if spec.role == "nested":
-                groups += chain.from_iterable(map(uses_of, parts))
+                groups += chain.from_iterable(map(_uses, parts))
             else:
                 groups.append((node.binders() if spec.role == "block" else None, parts))
     return groups
+
+
+def inputs_of(node: Expr) -> list[Expr]:
+    """A node's own operands, without its blocks and what its parts hold."""
+    own = [(getattr(node, key), spec.many) for key, spec in node.declared.items() if spec.role == "operand"]
+    return [each for value, many in own for each in (value if many else [value])]
 
 
 def roots_of(node: Any) -> list[Expr]:
@@ -152,7 +158,7 @@ class Graph:
         for node in reversed(self.order):
             if node.is_atom:
                 continue
-            for variables, children in uses_of(node) if node.has_blocks else [(None, node.operands())]:
+            for variables, children in _uses(node) if node.has_blocks else [(None, node.operands())]:
                 scope = scopes[node]
                 if variables is not None:
                     scope = Scope(node, scope)

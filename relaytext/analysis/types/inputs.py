@@ -13,7 +13,6 @@ from relaytext.ir import (
     Function,
     GlobalVar,
     Let,
-    Match,
     Module,
     TensorType,
     Tuple,
@@ -24,6 +23,7 @@ from relaytext.ir import (
     walk,
 )
 from relaytext.ir.expr import unannotated
+from relaytext.ir.graph import inputs_of
 from relaytext.ir.order import post_order
 from relaytext.ir.types import AnyDim
 from relaytext.op.registry import operator_of
@@ -93,8 +93,9 @@ def dependents(node: Module | Expr, changed: Mapping[Var, Type]) -> set[Expr]:
             feeds[child].append(each)
         if isinstance(each, Let):
             feeds[each.value].append(each.var)
-        elif isinstance(each, Match):
-            feeds[each.data] += each.binders()
+        elif each.binds and not isinstance(each, Function):
+            for operand in inputs_of(each):
+                feeds[operand] += each.binders()
         elif isinstance(each, GlobalVar) and each.name_hint in functions:
             feeds[functions[each.name_hint]].append(each)
         elif isinstance(each, Call):

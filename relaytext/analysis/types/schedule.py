@@ -7,7 +7,7 @@ from typing import Any
 
 from relaytext.ir import Call, Constant, Expr, Function, GlobalVar, Let, Op, Var
 from relaytext.ir.expr import unannotated
-from relaytext.ir.graph import uses_of
+from relaytext.ir.graph import inputs_of
 from relaytext.ir.order import post_order
 
 
@@ -57,8 +57,7 @@ class Schedule:
         if kind is Let:
             return () if node in self._entered else self._chain(node)
         if node.binds and kind is not Function:  # its variables take their types from its operands
-            operands = [each for variables, group in uses_of(node) if variables is None for each in group]
-            return *operands, Binding(node), *node.children()
+            return *inputs_of(node), Binding(node), *node.children()
         if kind is GlobalVar and node.name_hint in self._functions:
             self._callees.append(self._functions[node.name_hint])
         return node.children()
