@@ -167,7 +167,9 @@ def _main(cutter: Cutter, results: list[Expr], cut: list[Expr]) -> Function:
     body = _gathered(cutter, results)
     for var in reversed(loose):
         body = lets[var].remade((var, lets[var].value, body), lets[var].checked_type and body.checked_type)
-    body = ir.rebuild(body, given=params, redirects=skipped, keeps_types=True)
+    # The function that the part came from may come along, and binds the old variables.
+    fresh: dict[Expr, Expr] = {var: var.remade((), var.checked_type) for var in (*bound, *loose)}
+    body = ir.rebuild(body, given=fresh | params, redirects=skipped, keeps_types=True)
     generic = dict.fromkeys(
         name for p in params.values() for name in getattr(p.type_annotation, "free_names", ())
     )
