@@ -8,7 +8,7 @@
 import typing
 from importlib import import_module
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # A name's module is imported on first use, which keeps `import relaytext` and the pytest plugin cheap.
 # The names of relaytext.ir are public too, and it lists them itself.

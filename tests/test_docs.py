@@ -1,6 +1,7 @@
 """The examples in the README and in docs/ run, and their links lead somewhere."""
 
 import re
+import shlex
 import subprocess
 import sys
 
@@ -53,10 +54,21 @@ def test_the_readmes_first_command_prints_devices(command):
     assert "virtual_device" in out
 
 
+def test_the_readmes_first_job_prints_what_it_shows(command, monkeypatch):
+    line, shown = re.findall(r"(?ms)^```console\n\$ relaytext (.*?)\n(.*?)^```", PAGES[0].read_text("utf-8"))[
+        0
+    ]
+    monkeypatch.chdir(ROOT)
+    assert command(*shlex.split(line))[:2] == (0, shown)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_to_files(page):
     links = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+    for name, anchor in re.findall(r"\]\(([\w./-]+\.md)?#([\w-]+)\)", page.read_text("utf-8")):
+        headings = re.findall(r"(?m)^#+ (.*)", (page.parent / name if name else page).read_text("utf-8"))
+        assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
 
 
 def test_every_public_name_and_command_is_documented():

@@ -38,6 +38,8 @@ class Operator(NamedTuple):
     is_generated: bool = False
     #: True if it takes any attribute at all.
     is_open: bool = False
+    #: True if a pattern matches its two operands in either order.
+    commutes: bool = False
 
     @property
     def is_built_in(self) -> bool:
@@ -49,6 +51,7 @@ class Operator(NamedTuple):
 
 
 _FACTS: dict[str, dict[str, Any]] = {
+    "add": {"commutes": True},
     "call_lowered": {"devices": "FTT", "calls_tir": True},
     "dyn.image.resize2d": {"older_num_inputs": 2},
     "memory.alloc_storage": {
@@ -63,6 +66,7 @@ _FACTS: dict[str, dict[str, Any]] = {
         "older_num_inputs": 2,
         "is_generated": True,
     },
+    "multiply": {"commutes": True},
     "nn.pad": {"older_num_inputs": 1},
     "strided_slice": {"older_num_inputs": 4},
     "vision.get_valid_counts": {"older_num_inputs": 1},

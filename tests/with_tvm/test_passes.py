@@ -41,7 +41,9 @@ def images(count):
 
 
 def run(tvm, module, data):
-    executor = tvm.relay.create_executor("graph", rt.to_tvm(module), tvm.cpu(), "llvm")
+    # TVM leaves a composite to its accelerator, and runs one itself only after this pass.
+    theirs = tvm.relay.transform.InlineComposites("npu")(tvm.relay.transform.InferType()(rt.to_tvm(module)))
+    executor = tvm.relay.create_executor("graph", theirs, tvm.cpu(), "llvm")
     return executor.evaluate()(data).numpy()
 
 

@@ -31,13 +31,13 @@ from relaytext.ir.attrs import converted, fields_of, plain
 from relaytext.ir.equality import Labeller
 from relaytext.ir.tensor import FORMATS
 from relaytext.ir.types import AnyDim
+from relaytext.op.registry import operator_of
 from relaytext.syntax.grammar.lexer import lexer_for, terminal
 from relaytext.syntax.parse.reader import read
 
 TypeOf = Callable[[Expr], Type | None]
 
 _WILDCARD = re.compile(r"%\w+")
-COMMUTATIVE = ("add", "multiply")
 #: The orders of operands that one match may try. Each commutative call in a pattern can double them.
 MAX_ORDERS = 100_000
 
@@ -101,6 +101,8 @@ class Template:
         self.wildcards = graph.free
         #: The parts that have children, inputs first.
         self.inner = [part for part in graph.order if not part.is_atom]
+        calls = [part for part in self.inner if isinstance(part, Call) and len(part.args) == 2]
+        self._commuting = {call for call in calls if (known := operator_of(call)) and known.commutes}
         self._shape = [
             part for part in reversed(graph.order) if type(part) not in (Var, Op) or part is self.root
         ]
@@ -126,7 +128,7 @@ class Template:
                 children = node.children() if type(part) is not Var else ()
                 if part in swapped:
                     children = children[0], children[2], children[1]
-                elif type(part) is Call and part.op_name in COMMUTATIVE and len(part.args) == 2:
+                elif part in self._commuting:
                     choices.append((step, dict(nodes), (*swapped, part)))
                 if why := _assign(part.children(), children, nodes):
                     break
