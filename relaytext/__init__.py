@@ -8,7 +8,11 @@
 import typing
 from importlib import import_module
 
+from relaytext import hooks as hooks
+
 __version__ = "0.2.0"
+
+hooks.text_of = lambda node: import_module("relaytext.syntax.print.writer").without_metadata(node)
 
 # A name's module is imported on first use, which keeps `import relaytext` and the pytest plugin cheap.
 # The names of relaytext.ir are public too, and it lists them itself.

@@ -39,7 +39,11 @@ def imports_of(layer):
 @pytest.mark.parametrize("layer", BELOW)
 def test_imports_run_one_way(layer):
     imported = [name.split(".") for name in imports_of(layer)]
-    assert {parts[1] for parts in imported if parts[0] == "relaytext"} <= BELOW[layer] | {layer, "collector"}
+    assert {parts[1] for parts in imported if parts[0] == "relaytext"} <= BELOW[layer] | {
+        layer,
+        "collector",
+        "hooks",
+    }
     assert layer == "syntax" or all(parts[0] != "lark" for parts in imported)
 
 

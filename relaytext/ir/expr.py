@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
+from relaytext import hooks
 from relaytext.errors import RelayKeyError, RelayValueError, clip, near_miss
 from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_attrs, exprs_in, fields_of
 from relaytext.ir.declare import binder, block, derived, field, operand
@@ -77,12 +77,6 @@ class TupleGetItem(Expr):
             raise RelayValueError(f"the index of a field must be from 0 to {2**31 - 1}")
 
 
-def text_of(node: Any) -> str:
-    """``str`` of a function or a module. The printer is a layer above, so it is looked up when needed."""
-    text: str = import_module("relaytext.syntax.print.writer").without_metadata(node)
-    return text
-
-
 class Function(Expr):
     """``fn [type_params](params, attrs) -> ret_type { body }``. ``virtual_device`` is that of the result."""
 
@@ -110,7 +104,8 @@ class Function(Expr):
         said = labeller.type(self.ret_type), labeller.attrs(self.attrs), labeller.device(self.virtual_device)
         return "Function", counts, *said
 
-    __str__ = text_of
+    def __str__(self) -> str:
+        return hooks.text_of(self)
 
 
 class PrimFunc(OpaqueExpr):

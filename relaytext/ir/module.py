@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
+from relaytext import hooks
 from relaytext.errors import Location, RelayKeyError, RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir.absent import kept_apart
 from relaytext.ir.attrs import NO_ATTRS, Attrs, as_attrs
 from relaytext.ir.declare import field, settle
-from relaytext.ir.expr import Function, PrimFunc, signature_of, text_of
+from relaytext.ir.expr import Function, PrimFunc, signature_of
 from relaytext.ir.graph import free_vars, walk
 from relaytext.ir.node import Constructor, Expr, GlobalVar, Located, Rows, flatten, unflatten
 from relaytext.ir.opaque import Opaque
@@ -119,7 +120,8 @@ class Module(Located):
     def __repr__(self) -> str:
         return f"<Module of {clip(', '.join(f'@{name}' for name in self.functions), 200) or 'no functions'}>"
 
-    __str__ = text_of
+    def __str__(self) -> str:
+        return hooks.text_of(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         rest = {key: dict(v) if type(v) is MappingProxyType else v for key, v in self.arguments().items()}
