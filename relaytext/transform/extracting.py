@@ -14,7 +14,8 @@ from relaytext.analysis.problems import named, require_module
 from relaytext.analysis.types import inference
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import Call, Expr, Function, GlobalVar, Graph, Let, Module, Type, Var
-from relaytext.ir.expr import dependencies, signature_of
+from relaytext.ir.expr import dependencies, signature_of, unannotated
+from relaytext.ir.graph import Scope
 from relaytext.ir.node import name_of
 from relaytext.ir.order import post_order
 from relaytext.ir.spelling import Frame, Spelling
@@ -147,6 +148,10 @@ def _listed(nodes: Any, known: set[Expr]) -> list[Expr]:
 def _main(cutter: Cutter, results: list[Expr], cut: list[Expr]) -> Function:
     graph, gone = cutter.graph, set(cut)
     lets = {node.var: node for node in graph.order if isinstance(node, Let)}
+    owners = [scope.owner for scope in _scopes_around(graph, results)] if lets else []
+    # A function that holds the part cannot come along as well, so its variable becomes a parameter.
+    holders = {owner for owner in owners if type(owner) is Function}
+    lets = {var: let for var, let in lets.items() if unannotated(let.value) not in holders}
 
     def below(node: Any) -> Sequence[Expr]:
         if node in gone or node in lets:
@@ -155,7 +160,7 @@ def _main(cutter: Cutter, results: list[Expr], cut: list[Expr]) -> Function:
 
     reached = post_order(results, below)
     if any(type(node) is ir.RefRead for node in graph.order):
-        reached = post_order([*_effects_before(graph, results, reached), *results], below)
+        reached = post_order([*_effects_before(graph, owners, reached), *results], below)
     # A let that the part reaches stays where it is. One around the part is put around the result.
     inside = set(reached)
     bound = {var for node in reached if node not in gone for var in node.binders()} - gone
@@ -183,7 +188,12 @@ def _main(cutter: Cutter, results: list[Expr], cut: list[Expr]) -> Function:
     return main.replace(checked_type=body.checked_type and signature_of(main))
 
 
-def _effects_before(graph: Graph, results: Sequence[Expr], reached: Sequence[Expr]) -> list[Expr]:
+def _scopes_around(graph: Graph, nodes: Sequence[Expr]) -> list[Scope]:
+    """From the outermost in."""
+    return post_order([graph.scopes[node] for node in nodes], lambda s: [s.parent] if s.depth else [])
+
+
+def _effects_before(graph: Graph, owners: Sequence[Expr | None], reached: Sequence[Expr]) -> list[Expr]:
     """If a part uses references, the variables of the lets around it that may write to one."""
     if not any(isinstance(node, (ir.RefRead, ir.RefCreate)) for node in reached):
         return []
@@ -192,8 +202,7 @@ def _effects_before(graph: Graph, results: Sequence[Expr], reached: Sequence[Exp
         is_write = type(node) is ir.RefWrite or (type(node) is Call and not node.op_name)
         if is_write or (type(node) is not Function and not writing.isdisjoint(node.children())):
             writing.add(node)
-    scopes = post_order([graph.scopes[node] for node in results], lambda s: [s.parent] if s.depth else [])
-    return [s.owner.var for s in scopes if isinstance(s.owner, Let) and s.owner.value in writing]
+    return [owner.var for owner in owners if isinstance(owner, Let) and owner.value in writing]
 
 
 def _gathered(cutter: Cutter, results: Sequence[Expr]) -> Expr:

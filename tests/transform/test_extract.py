@@ -73,6 +73,13 @@ def test_a_part_can_call_the_function_that_it_came_from():
     assert errors(part) == []
 
 
+def test_a_part_of_a_loop_takes_the_loop_as_a_parameter():
+    module = rt.parse("fn () { let %loop = fn (%n: int32) -> int32 { abs(%loop(%n)) }; %loop(3) }")
+    part = rt.extract(module, call(module, "abs"))
+    assert [param.name_hint for param in part["main"].params] == ["loop", "n"]
+    assert errors(part) == []
+
+
 def test_a_node_of_another_module_is_refused():
     with pytest.raises(rt.RelayTextError, match="is not part of this module"):
         rt.extract(rt.parse(CHAIN), [call(rt.parse(CHAIN), "sum")])

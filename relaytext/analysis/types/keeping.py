@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from relaytext.analysis.types import NodeTyper, inference
 from relaytext.analysis.types.inputs import dependents
-from relaytext.ir import Expr, Graph, Module, Op, Type, Var, rebuild, type_of
+from relaytext.ir import Expr, Function, Graph, Module, Op, Type, Var, rebuild, type_of
 from relaytext.ir.attrs import leaves_of
 from relaytext.ir.equality import same_but_for_widths
 from relaytext.ir.node import children_of
@@ -68,10 +68,12 @@ class TypeKeeper:
         """The rebuilt program, with the types that changed further away."""
         if not self._reaches_further:
             return node
-        types = inference(node).types
+        _, types, _, problems, _ = inference(node)
         untrue: dict[Any, Any] = {
             each: found for each, found in types.items() if each.checked_type and not self._holds(each, found)
         }
+        mistaken = [each.node for each in problems if each.node and each.node not in self._originals]
+        untrue |= {var: None for each in mistaken if type(each) is not Function for var in each.binders()}
         if untrue:  # where no rule applies, inference took the type that was there, which is then stale too
             stale = dependents(node, untrue)
             node = self._retyped(node, dict.fromkeys(stale))
