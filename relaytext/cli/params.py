@@ -36,6 +36,10 @@ def run(args: argparse.Namespace) -> int:
     elif args.split is not None:
         _check_present(mod)
         mod, weights = split_params(mod)
+        if not weights:
+            raise RelayValueError(
+                f"{name_of(args.file)}: @main has no tensors to split off, so {args.split} is left alone"
+            )
         printed = write(mod, args.style)
         write_file(args.split, params_as_bytes(weights, args.split), [name_of(args.file)])
     elif args.random < 0:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from relaytext import hooks
-from relaytext.errors import RelayKeyError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_attrs, exprs_in, fields_of
 from relaytext.ir.declare import binder, block, derived, field, operand
 from relaytext.ir.node import Expr, Op, OpaqueExpr, Var, as_device, type_of
@@ -41,6 +41,8 @@ class Call(Expr):
         >>> Call(Op("nn.softmax"), [Var("x")]).attr("axis")
         -1
         """
+        if not isinstance(name, str):
+            raise RelayTypeError(f"the name of an attribute is a str, not {type(name).__name__}")
         if name in self.attrs:
             return self.attrs[name]
         if RECORD in self.attrs:
@@ -90,8 +92,9 @@ class Function(Expr):
     )
     #: True if nobody wrote the parameters: they are the free variables of a bare expression.
     implicit: bool = field("note", bool, default=False, kw_only=True)
-    #: The texts that its nodes came from, once that has been asked.
+    #: The texts that its nodes came from, and what it says of the globals that it calls, once that is asked.
     _texts: frozenset[Text] | None = derived(None)
+    _claims: dict[str, list[Type]] | None = derived(None)
 
     def _check(self) -> None:
         check_type_parameters(self.type_params)

@@ -10,12 +10,12 @@ from relaytext import hooks
 from relaytext.errors import Location, RelayKeyError, RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir.absent import kept_apart
 from relaytext.ir.attrs import NO_ATTRS, Attrs, as_attrs
+from relaytext.ir.callers import contradicted, without_stale_calls
 from relaytext.ir.declare import field, settle
 from relaytext.ir.expr import Function, PrimFunc, signature_of
-from relaytext.ir.graph import free_vars, walk
+from relaytext.ir.graph import free_vars
 from relaytext.ir.node import Constructor, Expr, GlobalVar, Located, Rows, flatten, unflatten
 from relaytext.ir.opaque import Opaque
-from relaytext.ir.rebuilding import rebuild
 from relaytext.ir.spelling import Span
 from relaytext.ir.types import GlobalTypeVar, TypeVar, check_type_parameters
 
@@ -62,7 +62,8 @@ class Module(Located):
         types = {data.header.name_hint: data for data in self.type_definitions.values()}
         if len(names) < len(self.functions) or len(types) < len(self.type_definitions):
             raise RelayValueError("two functions or two data types of a module have the same name")
-        settle(self, "functions", _functions(names, kept_apart(list(functions.values()), self.source)))
+        functions = _functions(names, kept_apart(list(functions.values()), self.source))
+        settle(self, "functions", MappingProxyType(without_stale_calls(functions, contradicted(functions))))
         settle(self, "type_definitions", MappingProxyType(types))
         settle(self, "extras", MappingProxyType(dict(self.extras)))
         if len(self.constructors) < sum(len(data.constructors) for data in types.values()):
@@ -100,10 +101,10 @@ class Module(Located):
         }
         if not changed or len(new.functions) == 1:
             return new
-        uses = [node for node in walk(new) if type(node) is GlobalVar and node.name_hint in changed]
-        kept = set(self.functions.values())  # the others were made together with the change
-        given: dict[Expr, Expr] = {f: f for f in new.functions.values() if f not in kept}
-        return rebuild(new, given=given | {use: use.remade(()) for use in uses}) if uses else new
+        cleared = without_stale_calls(new.functions, changed)
+        # A function that came with the change was made to go with it.
+        kept = {name for name, old in self.functions.items() if new.functions.get(name) is old}
+        return new.remade(tuple([cleared[name] if name in kept else f for name, f in new.functions.items()]))
 
     def remade(self, children: tuple[Any, ...], checked_type: Any = None) -> Self:
         """A copy with as many other functions, which bring in nothing from another text."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,7 +22,7 @@ from relaytext.ir import (
     const,
     type_of,
 )
-from relaytext.ir.attrs import NO_ATTRS, short_devices
+from relaytext.ir.attrs import NO_ATTRS, fields_of, short_devices
 from relaytext.ir.node import as_device
 from relaytext.ir.order import post_order
 from relaytext.op.registry import Operator, counted, find_op, op_names
@@ -91,8 +92,17 @@ def _attributes(operator: Operator, given: dict[str, Any]) -> Attrs:
             )
     if not given:
         return NO_ATTRS
-    attrs = Attrs(given)
+    attrs = Attrs({key: _listed(operator, key, value) for key, value in given.items()})
     return attrs | {key: as_device(attrs[key]) for key in short_devices(operator.name, attrs)}
+
+
+def _listed(operator: Operator, key: str, value: Any) -> Any:
+    """As in TVM's Python, ``axis=1`` is ``[1]``, and ``strides=2`` has a 2 for each spatial axis."""
+    field = fields_of(operator.name, NO_ATTRS).get(key)
+    if type(value) is not int or field is None or field.type != "list":
+        return value
+    spatial = re.search("([123])d", operator.name)
+    return [value] * (int(spatial[1]) if spatial else 1)
 
 
 def _operands(operator: Operator, args: tuple[Any, ...]) -> list[Expr]:

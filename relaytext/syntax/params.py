@@ -23,13 +23,19 @@ _COUNT = struct.Struct("<Q")
 
 def load_params(path: PathLike) -> dict[str, Any]:
     """The arrays in a ``.params`` or ``.npz`` file. One whose dtype numpy lacks stays a ``Tensor``."""
-    tensors = read_params(Path(path).read_bytes(), os.fspath(path))
+    tensors = read_params(Path(_checked(path)).read_bytes(), os.fspath(path))
     return {name: tensor.as_weight() for name, tensor in tensors.items()}
 
 
 def save_params(params: Mapping[str, Any], path: PathLike) -> None:
     """Write arrays by name, as TVM's ``.params`` or numpy's ``.npz`` according to the suffix."""
-    write_file(path, params_as_bytes(params, path))
+    write_file(_checked(path), params_as_bytes(params, path))
+
+
+def _checked(path: PathLike) -> PathLike:
+    if not isinstance(path, (str, os.PathLike)):
+        raise RelayTypeError(f"expected the path of a file, not {type(path).__name__}")
+    return path
 
 
 def read_params(data: bytes, file_name: str) -> dict[str, Tensor]:

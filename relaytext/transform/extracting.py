@@ -116,7 +116,8 @@ def extract(mod: Module, outputs: Expr | Sequence[Expr], inputs: Expr | Sequence
     results, cut = _listed(outputs, known), list(dict.fromkeys(_listed(inputs, known)))
     if not results:
         raise RelayValueError("there is nothing to extract: give at least one output")
-    main = _main(cutter, results, cut)
+    whole = set(cutter.graph.roots)  # to compute a global function is to compute its result
+    main = _main(cutter, [f.body if f in whole and isinstance(f, Function) else f for f in results], cut)
     rest = needed_by(mod, [main])
     functions: dict[str, Any] = {**rest.functions}
     if "main" in functions:  # the part calls the function that it came from
@@ -164,7 +165,11 @@ def _main(cutter: Cutter, results: list[Expr], cut: list[Expr]) -> Function:
     # A let that the part reaches stays where it is. One around the part is put around the result.
     inside = set(reached)
     bound = {var for node in reached if node not in gone for var in node.binders()} - gone
-    loose = [var for var in reached if var in lets and var not in gone and var not in bound]
+    loose = [
+        var
+        for var in graph.variables
+        if var in inside and var in lets and var not in gone and var not in bound
+    ]
     skipped: dict[Expr, Expr] = {let: let.body for var in cut if (let := lets.get(var))}  # type: ignore[call-overload]
     needed = [var for var in graph.variables if var in inside and var not in bound and var not in lets]
     params = {node: cutter.parameter_for(node) for node in dict.fromkeys([*cut, *needed])}
@@ -195,14 +200,18 @@ def _scopes_around(graph: Graph, nodes: Sequence[Expr]) -> list[Scope]:
 
 def _effects_before(graph: Graph, owners: Sequence[Expr | None], reached: Sequence[Expr]) -> list[Expr]:
     """If a part uses references, the variables of the lets around it that may write to one."""
-    if not any(isinstance(node, (ir.RefRead, ir.RefCreate)) for node in reached):
+    if not any(isinstance(node, (ir.RefRead, ir.RefCreate)) or _calls_a_function(node) for node in reached):
         return []
     writing: set[Expr] = set()
     for node in graph.order:
-        is_write = type(node) is ir.RefWrite or (type(node) is Call and not node.op_name)
+        is_write = type(node) is ir.RefWrite or _calls_a_function(node)
         if is_write or (type(node) is not Function and not writing.isdisjoint(node.children())):
             writing.add(node)
     return [owner.var for owner in owners if isinstance(owner, Let) and owner.value in writing]
+
+
+def _calls_a_function(node: Expr) -> bool:
+    return type(node) is Call and not isinstance(node.op, (ir.Op, ir.Constructor))
 
 
 def _gathered(cutter: Cutter, results: Sequence[Expr]) -> Expr:

@@ -156,7 +156,11 @@ class _Lifter:
         def closure(name: str, values: Iterable[Expr]) -> Expr:
             if not is_closure:
                 return GlobalVar(name, checked_type=function.checked_type)
-            return Call(GlobalVar(name), tuple(values), checked_type=function.checked_type)
+            return Call(
+                GlobalVar(name, checked_type=lifted.checked_type),
+                tuple(values),
+                checked_type=function.checked_type,
+            )
 
         digest = hash_with(self.namer, lifted)
         key = digest, tuple(captured), self.unwritten_devices(old)

@@ -7,17 +7,21 @@ from collections.abc import Mapping
 from itertools import count
 from typing import Any
 
+from relaytext.analysis.devices.annotations import move_of
+from relaytext.analysis.devices.places import planned_devices
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import (
     Constant,
     Expr,
     Function,
     GlobalVar,
+    Graph,
     MetaRef,
     Module,
     Tensor,
     TensorType,
     Var,
+    rebuild,
     walk,
 )
 from relaytext.ir.dtypes import layout
@@ -25,6 +29,7 @@ from relaytext.ir.expr import signature_of
 from relaytext.ir.limits import MAX_UNPACKED
 from relaytext.ir.order import post_order
 from relaytext.ir.tensor import FORMATS
+from relaytext.target import UNCONSTRAINED
 from relaytext.transform.bind import Bind
 from relaytext.transform.rewriting import rewrite
 
@@ -68,7 +73,8 @@ def split_params(mod: Any) -> tuple[Any, dict[str, Any]]:
         module, weights = split_params(Module.from_expr(mod))
         return module["main"] if isinstance(mod, Function) else module["main"].body, weights
     main = main_of(mod)
-    order = list(walk(main))
+    graph, devices = Graph(main), planned_devices(mod)
+    order = graph.order
     closed: list[Expr] = [
         node for node in order if isinstance(node, Function) and node.attrs and node is not main
     ]
@@ -85,11 +91,16 @@ def split_params(mod: Any) -> tuple[Any, dict[str, Any]]:
             and node not in enclosed
         ):
             type_ = TensorType(data.shape, data.dtype)
-            params[node] = var = Var(next(names), type_, checked_type=node.checked_type, span=node.span)
+            # Bind pins a weight to the device of its parameter, which then takes the place of both.
+            pin = graph.users[node][0] if len(graph.users[node]) == 1 else node
+            pinned = (move := move_of(pin)) and move.is_pin and move.source
+            device = pinned or devices.get(node, UNCONSTRAINED)
+            var = Var(next(names), type_, device, checked_type=node.checked_type, span=node.span)
+            params[pin if pinned else node] = var
             values[var.name_hint] = data.as_weight()
     if not params:
         return mod, values
-    body = rewrite(main.body, lambda node: params.get(node, node))
+    body = rebuild(main.body, given=params, keeps_types=True)
     split = main.replace(params=[*main.params, *params.values()], body=body, checked_type=None)
     split = split.replace(checked_type=main.checked_type and signature_of(split))
     return mod.with_function("main", split), values

@@ -69,3 +69,20 @@ def test_a_constant_that_cannot_be_made_up(command, tmp_path, comment, message):
     (path := tmp_path / "a.relay").write_text(f"abs(meta[relay.Constant][0] {comment})")
     status, _, err = command("params", path, "--random")
     assert (status, "a.relay:1:5" in err, message in err) == (2, True, True)
+
+
+def test_splitting_twice_leaves_the_weights_alone(command, tmp_path):
+    (tmp_path / "bare.relay").write_text(command("params", MODEL, "--split", tmp_path / "w.npz")[1])
+    stored = (tmp_path / "w.npz").read_bytes()
+    status, _, err = command("params", tmp_path / "bare.relay", "--split", tmp_path / "w.npz")
+    assert (status, (tmp_path / "w.npz").read_bytes()) == (2, stored)
+    assert "no tensors to split off" in err
+
+
+def test_a_weight_gets_its_device_back():
+    function = rt.parse_expr('fn (%p0 <virtual_device="cuda:0">: Tensor[(2), float64]) { exp(%p0) }')
+    bound = rt.Module.from_expr(rt.Bind(function, {"p0": numpy.ones(2)}))
+    rt.assert_structural_equal(rt.split_params(bound)[0]["main"], function)
+    planned = rt.split_params(rt.plan_devices(bound, rt.CompilationConfig(["llvm", "cuda"])))[0]
+    assert rt.analysis.is_planned(planned)
+    assert str(planned["main"].params[0].virtual_device) == "cuda:0"

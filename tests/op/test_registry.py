@@ -117,3 +117,9 @@ def test_no_module_hides_a_builder():
     taken = {module.name for module in pkgutil.iter_modules(op.__path__)} | vars(op).keys()
     assert taken.isdisjoint(name.partition(".")[0] for name in ops.operators())
     assert not hasattr(op, "no_such_operator")
+
+
+def test_one_number_stands_for_a_list_as_in_tvm():
+    x = rt.Var("x")
+    assert rt.op.sum(x, axis=1).attrs == {"axis": [1]}
+    assert rt.op.nn.max_pool2d(x, pool_size=3, strides=2).attrs == {"pool_size": [3, 3], "strides": [2, 2]}

@@ -66,6 +66,22 @@ def test_the_writes_before_a_read_come_along():
     rt.assert_structural_equal(part, rt.parse("fn () { let %r = ref(1); ref_write(%r, 2); ref_read(%r) }"))
 
 
+def test_reads_and_writes_keep_their_order():
+    text = (
+        "fn () { let %r = ref(1); let %old = ref_read(%r); ref_write(%r, 7); let %new = ref_read(%r); "
+        "%new - %old }"
+    )
+    module = rt.parse(text)
+    rt.assert_structural_equal(rt.extract(module, call(module, "subtract")), module)
+
+
+def test_a_write_comes_along_if_a_function_may_read():
+    module = rt.parse(
+        "def @peek(%r) { ref_read(%r) } def @main(%r: ref(int32)) { ref_write(%r, 7); abs(@peek(%r)) }"
+    )
+    assert len(nodes(rt.extract(module, call(module, "abs")), rt.RefWrite)) == 1
+
+
 def test_a_part_can_call_the_function_that_it_came_from():
     module = rt.parse("def @main(%n: int32) -> int32 { abs(@main(%n - 1)) }")
     part = rt.extract(module, module["main"].body.args)

@@ -41,6 +41,8 @@ def inlined(node):
         ("%x - %x", "2f - 2f"),
         ("%x*2", "2f64 * %a"),
         ("%x + 0.1f", "%a + 0.1f16"),
+        ("%x + 0.1f", "%a + 0.1f64"),
+        ("nn.conv2d(%x, %w, padding=[0, 0, 0, 0])", "nn.conv2d(%a, %b)"),
         ("nn.softmax(%x, axis=-1)", "nn.softmax(%a)"),
         ("nn.softmax(%x)", "nn.softmax(%a, axis=0)"),
         ("reshape(%x, newshape=[2, -1])", "reshape(%a, newshape=[2i64, -1i64])"),
@@ -65,6 +67,9 @@ def test_what_matches(pattern, text):
         ("%x - %x", "exp(%a) - exp(%a)"),
         ("%0 = exp(%x); (%0, %0)", "(exp(%a), exp(%a))"),
         ("%x * 2", "%a * 3"),
+        ("%x * 1f64", "%a * 1.00000001f64"),
+        ("%x * 1f", "%a * 1.00000001f64"),
+        ("nn.conv2d(%x, %w, padding=[1, 0, 1, 0])", "nn.conv2d(%a, %b, padding=[1, 1])"),
         ("%x * 1", "%a * True"),
         ("%x * 0f", "%a * 1e-60f64"),
         ("%x * 2", "%a * %b"),
@@ -126,6 +131,7 @@ def test_explain_says_where_it_came_closest(pattern, words):
         (lambda: DFPattern("exp(%x"), "<pattern>:1:7: the text is cut short"),
         (lambda: DFPattern("fn (%x) { %x }"), "cannot bind"),
         (lambda: DFPattern("def @f() { 1 }"), "not a module"),
+        (lambda: DFPattern("if (%c) { %x } else { %y }").partition(rt.parse(NET)), "cannot wrap an if"),
         (lambda: DFPattern(), "needs a text"),
         (lambda: LAYER.rewrite(rt.parse(NET), "%b"), "%b is no wildcard of one of"),
         (lambda: LAYER.rewrite(rt.parse(NET), lambda found: None), "must give an expression"),
@@ -159,6 +165,19 @@ def test_a_replacement_is_not_searched_again_and_sharing_stays():
 def test_a_function_sees_inputs_that_were_already_replaced():
     new = DFPattern("exp(%x)").rewrite(main_of("fn (%a) { exp(exp(%a)) }"), lambda found: op.log(found["x"]))
     assert [call.op_name for call in nodes(new, rt.Call)] == ["log", "log"]
+
+
+def test_a_node_that_two_replacements_share_stays_shared():
+    shared = op.exp(1.0)
+    for old in (program := rt.parse("fn (%a: float32) { abs(abs(%a)) }"), rt.infer_types(program)):
+        new = DFPattern("abs(%x)").rewrite(old, lambda found: op.add(found["x"], shared))
+        assert [call.op_name for call in nodes(new, rt.Call)] == ["exp", "add", "add"]
+
+
+def test_a_wrong_comment_does_not_decide_a_type():
+    old = rt.parse("fn (%a: Tensor[(5), int8]) { abs(max(%a) /* ty=Tensor[(5), int8] */) }")
+    assert not DFPattern("free_var %x: Tensor[(5), int8]; abs(%x)").find(old)
+    assert [problem.severity for problem in rt.check(DFPattern("abs(%x)").partition(old))] == ["note"]
 
 
 def test_a_check_sees_both_orders():

@@ -118,3 +118,16 @@ def test_the_callers_of_a_function_that_changes_its_type_lose_theirs():
     typed = rt.infer_types(rt.parse("def @f() { 1 } def @main() { abs(@f()) }"))
     assert typed.with_function("f", rt.infer_types(rt.parse_expr("fn () { 2 }")))["main"] is typed["main"]
     assert typed.with_function("f", rt.parse_expr("fn () { 2f }"))["main"].body.checked_type is None
+    mixed = rt.Module({"main": typed["main"], "f": rt.infer_types(rt.parse_expr("fn () { 2f }"))})
+    assert mixed["main"].body.checked_type is None
+    assert rt.Module(dict(typed.functions))["main"] is typed["main"]
+
+
+def test_so_do_the_callers_of_those():
+    text = "def @a() { 1 /* ty=int32 */ } def @b() { @a() /* ty=int32 */ } def @c() { @b() /* ty=int32 */ }"
+    assert "ty=" not in str(rt.parse(text).with_function("a", rt.parse_expr("fn () { True }")))
+
+
+def test_a_variable_loses_its_type_with_its_value():
+    module = rt.parse("fn (%x: int8) { let %v /* ty=int8 */ = abs(%x) /* ty=int8 */; %v }")
+    assert "ty=" not in str(rt.DFPattern("abs(%x)").rewrite(module, "acme.f(%x)"))

@@ -24,6 +24,7 @@ from relaytext.ir import (
     Type,
 )
 from relaytext.ir.dtypes import layout
+from relaytext.ir.graph import roots_of
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
@@ -98,6 +99,16 @@ def placement_of(constraints: Constraints, types: Types) -> Placement:
         if move.is_copy and isinstance(call, Call)
     ]
     return Placement(devices, copies)
+
+
+def planned_devices(node: Module | Expr) -> Mapping[Expr, VirtualDevice]:
+    """The devices of a planned program, which a pass must give to a new parameter. Any other has none."""
+    if not any(
+        isinstance(root, Function) and root.virtual_device != UNCONSTRAINED for root in roots_of(node)
+    ):
+        return {}
+    constraints = read_devices(node if isinstance(node, Module) else Module.from_expr(node))
+    return placement_of(constraints, lambda _: None).devices if constraints.is_planned else {}
 
 
 def types_in(mod: Module) -> Types:

@@ -10,6 +10,7 @@ from relaytext.analysis.types.inputs import dependents
 from relaytext.ir import Expr, Function, Graph, Module, Op, Type, Var, rebuild, type_of
 from relaytext.ir.attrs import leaves_of
 from relaytext.ir.equality import same_but_for_widths
+from relaytext.ir.graph import inputs_of
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.ir.rebuilding import Rule
@@ -46,11 +47,12 @@ class TypeKeeper:
         result = self._rule(old, new)
         if result is new or not isinstance(result, Expr):
             return result
-        if was is not None:
-            for fresh in post_order([result], children_of, self._typed):
-                typed = self._with_type(fresh, tuple([self._typed[each] for each in fresh.children()]))
-                self._typed[fresh] = self._typed[typed] = typed
-            result = self._typed[result]
+        for fresh in post_order([result], children_of, self._typed):  # once each, so that sharing stays
+            children = tuple([self._typed[each] for each in fresh.children()])
+            is_kept = was is None and children == fresh.children()
+            typed = fresh if is_kept else self._with_type(fresh, children)
+            self._typed[fresh] = self._typed[typed] = typed
+        result = self._typed[result]
         # A ? can come from what a value is unified with, which may just have gone.
         is_firm = was is not None and was == type_of(result) and AnyDim() not in leaves_of(was)
         self._reaches_further |= not is_firm and type(old) is not Op
@@ -72,8 +74,11 @@ class TypeKeeper:
         untrue: dict[Any, Any] = {
             each: found for each, found in types.items() if each.checked_type and not self._holds(each, found)
         }
-        mistaken = [each.node for each in problems if each.node and each.node not in self._originals]
-        untrue |= {var: None for each in mistaken if type(each) is not Function for var in each.binders()}
+        mistaken = {each.node for each in problems}
+        for each in types:  # a variable loses its type with its value
+            if each.binds and type(each) is not Function and each not in self._originals:
+                is_lost = each in mistaken or any(types.get(value) is None for value in inputs_of(each))
+                untrue |= dict.fromkeys(each.binders() if is_lost else ())
         if untrue:  # where no rule applies, inference took the type that was there, which is then stale too
             stale = dependents(node, untrue)
             node = self._retyped(node, dict.fromkeys(stale))

@@ -175,7 +175,7 @@ def read_scalar(token: str, dtype: str | None = None) -> Tensor:
     return Tensor.of(value)
 
 
-def _float_digits(value: float, narrow: str = "d") -> str:
+def float_digits(value: float, narrow: str = "d") -> str:
     """Six digits, as TVM prints, or as many more as it takes to read back the same."""
     if math.isnan(value):
         return "-nan" if math.copysign(1, value) < 0 else "nan"
@@ -204,5 +204,5 @@ def number_text(value: float, dtype: str | None = None) -> str:
         plain = f"{value:f}"
         return plain if float(plain) == value and len(plain) < 40 else float.__repr__(float(value))
     if kind == "float":
-        return f"{_float_digits(value, '<' + FORMATS[dtype] if dtype else 'd')}f{'' if bits == 32 else bits}"
+        return f"{float_digits(value, '<' + FORMATS[dtype] if dtype else 'd')}f{'' if bits == 32 else bits}"
     return f"{int(value)}{'' if (kind, bits) == ('int', 32) else kind[0] + str(bits)}"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import typing
+from types import MappingProxyType
 from typing import Any, cast
 
 from relaytext.errors import CUT_SHORT, clip
@@ -175,7 +176,8 @@ class FileBuilder(ExpressionBuilder):
     def file(self, *_: Any) -> Module:
         if not (self.header_text or self._functions or self._types or self._attrs):
             raise Fault("the text holds no program", len(self.tokens) - 1)
-        return Module(self._functions, self._types, self._attrs or NO_ATTRS, source=self.source)
+        items = MappingProxyType(self._functions), MappingProxyType(self._types)  # checked as they were read
+        return Module.make(*items, self._attrs or NO_ATTRS, self.source)
 
     def lone(self, _header: None, _directives: Any, body: Expr, *_: Any) -> Expr:
         if self._attrs is not None:

@@ -59,8 +59,8 @@ def _found(match: Hit, nodes: Mapping[Expr, Expr]) -> Found:
 class _Subject:
     """The program that is searched."""
 
-    def __init__(self, node: Module | Expr) -> None:
-        self.node = node
+    def __init__(self, node: Module | Expr, trusts_types: bool = False) -> None:
+        self.node, self._trusts_types = node, trusts_types
 
     @cached_property
     def graph(self) -> Graph:
@@ -71,7 +71,8 @@ class _Subject:
         return inference(self.node).types
 
     def type_of(self, node: Expr) -> Type | None:
-        return type_of(node) or self._inferred.get(node)
+        """A `ty=` comment can be wrong, so inference comes first unless only one node is looked at."""
+        return (self._trusts_types and type_of(node)) or self._inferred.get(node) or type_of(node)
 
 
 class DFPattern:
@@ -113,7 +114,7 @@ class DFPattern:
         """The match that ends at ``expr``, if there is one."""
         if not isinstance(expr, Expr):
             raise RelayTypeError(f"expected an expression, not {type(expr).__name__}; find searches a module")
-        match = self._first(_Subject(expr), expr)
+        match = self._first(_Subject(expr, trusts_types=True), expr)
         return match and _found(match, match.nodes)
 
     def find(self, node: Module | Expr) -> list[Found]:
@@ -169,6 +170,8 @@ class DFPattern:
         """Wrap each match in a function that has these attributes and a parameter for each wildcard."""
         if any(template.root.is_atom for template in self.templates):
             raise RelayValueError("a pattern that is only a wildcard or a constant has nothing to wrap")
+        if any(part.has_blocks for template in self.templates for part in template.inner):
+            raise RelayValueError("partition cannot wrap an if, since both branches would become arguments")
         subject, passes = _Subject(node), _checked(check)
         wrapper = Wrapper(node, subject.graph, subject.type_of, as_attrs(attrs))
         return wrapper.wrapped(

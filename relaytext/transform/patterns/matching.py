@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -33,6 +32,7 @@ from relaytext.ir.tensor import FORMATS
 from relaytext.ir.types import AnyDim
 from relaytext.op.registry import operator_of
 from relaytext.syntax.grammar.lexer import lexer_for, terminal
+from relaytext.syntax.grammar.literals import float_digits
 from relaytext.syntax.parse.reader import read
 
 TypeOf = Callable[[Expr], Type | None]
@@ -188,21 +188,32 @@ def _attribute_differs(part: Call, call: Call) -> Why:
             return error.__str__
         if key in fields:
             found, wanted = plain(converted(found, fields[key])), plain(converted(wanted, fields[key]))
-        if not _same_value(wanted, found):
+        if not _same_value(*(_per_side(wanted, found) if key == "padding" else (wanted, found))):
             return lambda: f"{named(call.op)} has {clip(str(key))}={_value(found)}, not {_value(wanted)}"
     return None
 
 
-def _same_value(a: Any, b: Any) -> bool:
-    """Numbers are compared by value, whatever their widths. Floats are rounded to the narrower."""
-    if _is_scalar(a) and _is_scalar(b) and (a.dtype == "bool") == (b.dtype == "bool"):
-        narrow = next((each for each in ("float16", "bfloat16") if each in (a.dtype, b.dtype)), "float32")
-        return _same_number(_number(a), _number(b), narrow)
-    if isinstance(a, (int, float)) and isinstance(b, (int, float)):
-        return _same_number(a, b, "float32")
-    if type(a) is tuple and type(b) is tuple:
-        return len(a) == len(b) and all(map(_same_value, a, b))
-    return structural_equal(a, b, map_free_vars=True)
+def _per_side(a: Any, b: Any) -> tuple[Any, Any]:
+    """TVM repeats a short padding, so ``[1, 2]`` is ``[1, 2, 1, 2]``."""
+    return (
+        (a * len(b), b * len(a))
+        if type(a) is type(b) is tuple and a and b and len(a) + len(b) <= 12
+        else (a, b)
+    )
+
+
+def _same_value(wanted: Any, found: Any) -> bool:
+    """Numbers are compared by value, whatever their widths."""
+    if _is_scalar(wanted) and _is_scalar(found) and (wanted.dtype == "bool") == (found.dtype == "bool"):
+        digits = _number(wanted)
+        if isinstance(digits, float) and wanted.dtype in FORMATS:  # 0.1, not 0.10000000149
+            digits = float(float_digits(digits, "<" + FORMATS[wanted.dtype]))
+        return _rounds_to(digits, _number(found), found.dtype)
+    if isinstance(wanted, (int, float)) and isinstance(found, (int, float)):
+        return _rounds_to(wanted, found, "float32")
+    if type(wanted) is tuple and type(found) is tuple:
+        return len(wanted) == len(found) and all(map(_same_value, wanted, found))
+    return structural_equal(wanted, found, map_free_vars=True)
 
 
 def _is_scalar(value: object) -> bool:
@@ -213,12 +224,12 @@ def _number(scalar: Any) -> float:
     return scalar.item() if scalar.dtype in FORMATS else float(scalar.numpy())
 
 
-def _same_number(a: float, b: float, dtype: str) -> bool:
-    if isinstance(a, float) and isinstance(b, float) and a != b and a and b:
+def _rounds_to(wanted: float, found: float, dtype: str) -> bool:
+    """Whether ``found`` is ``wanted``, or is what a float dtype makes of it, short of zero."""
+    if isinstance(wanted, float) and isinstance(found, float) and found and wanted != found:
         with suppress(RelayValueError):
-            rounded = Tensor.of(a, dtype)
-            return rounded == Tensor.of(b, dtype) and any(rounded.data) and math.isinf(a) == math.isinf(b)
-    return a == b
+            return _number(Tensor.of(wanted, dtype)) == found
+    return wanted == found
 
 
 def _type_fits(found: Type | None, wanted: Type) -> bool:

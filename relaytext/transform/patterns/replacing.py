@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any, TypeVar
 
-from relaytext.analysis.devices.places import is_planned, placement
+from relaytext.analysis.devices.places import planned_devices
 from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir import Attrs, Call, Expr, Function, Graph, Module, Op, Var, rebuild
 from relaytext.ir.expr import signature_of
-from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.ir.spelling import PLAIN
-from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.target import UNCONSTRAINED
 from relaytext.transform.patterns.matching import Hit, Template, TypeOf, read_with_wildcards
 
 N = TypeVar("N", bound=Module | Expr)
@@ -52,6 +50,8 @@ class Replacer:
         self._rebuilt: dict[Expr, Expr] = {}
         self._results: dict[Expr, Expr] = {}
         self._seen: set[Expr] = set()
+        #: The copy of each new node that has its span. Two replacements may share one.
+        self._placed: dict[Expr, Expr] = {}
 
     def step(self, old: Expr, new: Expr) -> Expr:
         if old not in self._rebuilt:
@@ -67,7 +67,9 @@ class Replacer:
         result = self._make(match, nodes | {match.template.root: new})
         if not isinstance(result, Expr):
             raise RelayTypeError(f"a replacement must give an expression, not {type(result).__name__}")
-        return result if result in self._seen else self._in_place_of(new, result)
+        return self._placed.get(result) or (
+            result if result in self._seen else self._in_place_of(new, result)
+        )
 
     def _note_results_below(self, old: Expr, new: Expr) -> None:
         if new is not old:
@@ -76,14 +78,19 @@ class Replacer:
 
     def _in_place_of(self, old: Expr, result: Expr) -> Expr:
         """The new nodes take the span and the line of the old one, and the last of them its comments."""
-
-        def placed(fresh: Expr, new: Expr) -> Expr:
-            if type(new) in (Var, Op) or new.source is not None:
-                return new
-            spelling = _inherited(old, new) if fresh is result else new.spelling
-            return new.replace(span=new.span or old.span, source=old.source, at=old.at, spelling=spelling)
-
-        return rebuild(result, placed, order=post_order([result], children_of, self._seen), keeps_types=True)
+        placed = self._placed
+        for fresh in post_order([result], lambda node: () if node in placed else node.children(), self._seen):
+            if fresh not in placed and type(fresh) not in (Var, Op):
+                new = fresh.remade(
+                    tuple(map(placed.get, below := fresh.children(), below)), fresh.checked_type
+                )
+                if fresh.source is None:
+                    spelling = _inherited(old, new) if fresh is result else new.spelling
+                    new = new.replace(
+                        span=new.span or old.span, source=old.source, at=old.at, spelling=spelling
+                    )
+                placed[fresh] = new
+        return placed.get(result, result)
 
 
 def _inherited(old: Expr, new: Expr) -> Any:
@@ -98,6 +105,7 @@ class Wrapper:
 
     def __init__(self, node: Module | Expr, graph: Graph, type_of: TypeOf, attrs: Attrs) -> None:
         self._node, self._graph, self._type_of, self._attrs = node, graph, type_of, attrs
+        self._devices = planned_devices(node)
         composites = [each for each in graph.order if type(each) is Function and "Composite" in each.attrs]
         self._in_composites = set(Graph(*composites).order)
 
@@ -108,15 +116,6 @@ class Wrapper:
         uses = Counter([operand for node in inner for operand in node.operands() if not operand.is_atom])
         is_closed = all(uses[node] == self._graph.use_counts[node] for node in inner if node is not root)
         return is_closed and root not in self._in_composites and inner.isdisjoint(match.inputs)
-
-    @cached_property
-    def _devices(self) -> Mapping[Expr, VirtualDevice]:
-        """A module that is planned stays so, and for that every function must show its devices."""
-        node = self._node
-        if not any(isinstance(f, Function) and f.virtual_device != UNCONSTRAINED for f in self._graph.roots):
-            return {}
-        mod = node if isinstance(node, Module) else Module.from_expr(node)
-        return placement(mod).devices if is_planned(mod) else {}
 
     def wrapped(self, node: N, chosen: Mapping[Expr, Hit]) -> N:
         latest: dict[Expr, Expr] = {}
