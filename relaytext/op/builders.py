@@ -57,7 +57,7 @@ class OpBuilder:
 
     def __call__(self, /, *args: Any, **attrs: Any) -> Call:
         if (operator := find_op(self.__name)) is None:
-            raise _unknown(self.__name)
+            raise unknown_operator(self.__name)
         if 0 <= operator.num_inputs != len(args):
             hint = "; attributes are given by name" * (
                 len(args) > operator.num_inputs and bool(operator.defaults)
@@ -70,7 +70,7 @@ class OpBuilder:
 
 def builder(name: str) -> OpBuilder:
     if find_op(name) is None and not names_after(f"{name}."):
-        raise _unknown(name)
+        raise unknown_operator(name)
     return OpBuilder(name)
 
 
@@ -78,7 +78,7 @@ def names_after(prefix: str) -> list[str]:
     return sorted({name[len(prefix) :].partition(".")[0] for name in op_names() if name.startswith(prefix)})
 
 
-def _unknown(name: str) -> UnknownOperatorError:
+def unknown_operator(name: str) -> UnknownOperatorError:
     elsewhere = [other for other in op_names() if other.endswith(f".{name}")]
     offer = f"; did you mean {min(elsewhere, key=len)}?" if elsewhere else near_miss(name, op_names())
     return UnknownOperatorError(f"there is no operator {clip(name)}{offer}")

@@ -1,5 +1,6 @@
 import math
 from collections import Counter
+from contextlib import suppress
 
 import pytest
 from hypothesis import Phase, find, given, settings
@@ -7,7 +8,12 @@ from support import nodes
 
 import relaytext as rt
 from relaytext.ir.attrs import Verbatim
+from relaytext.ir.ops import REGISTERED_DEFAULTS
+from relaytext.op.sizes import Refusal
 from relaytext.testing import strategies
+from relaytext.testing.strategies.choices import Dice
+from relaytext.testing.strategies.drafts import Draft
+from relaytext.testing.strategies.recipes import RECIPES
 
 
 def examples(strategy, count):
@@ -55,17 +61,140 @@ def test_every_kind_of_thing_is_reached():
         assert not [p for p in rt.check(module) if "bound" in p.message or "scope" in p.message]
 
 
-def test_well_typed_programs_are_varied_and_can_be_planned():
-    modules = examples(strategies.modules(well_typed=True), 150)
-    config = rt.CompilationConfig(["llvm", "cuda"])
-    for module in modules:
-        assert not rt.check(module)
-        assert not rt.check_devices(rt.plan_devices(module, config))
-    operators = {op.name for module in modules for op in nodes(module, rt.Op)}
-    assert operators >= {"add", "nn.dense", "nn.conv2d", "on_device", "device_copy"}
+def operators(*modules):
+    return {op.name for module in modules for op in nodes(module, rt.Op)}
+
+
+def assert_is_sound(module):
+    assert all(node.checked_type for node in rt.walk(module) if not isinstance(node, rt.Op))
+    assert not rt.check(module)
+    assert not rt.check_devices(rt.plan_devices(module, rt.CompilationConfig(["llvm", "cuda"])))
+
+
+@pytest.fixture(scope="module")
+def modules():
+    return examples(strategies.modules(well_typed=True), 600)
+
+
+def test_well_typed_programs_are_varied_and_can_be_planned(modules):
+    for module in modules[:200]:
+        assert_is_sound(module)
+    assert len(operators(*modules)) >= 120
+    assert operators(*modules) >= {"add", "nn.dense", "nn.conv2d", "qnn.conv2d", "on_device", "device_copy"}
+    assert {rt.Tuple, rt.Let, rt.If, rt.GlobalVar} <= {
+        type(node) for module in modules for node in rt.walk(module)
+    }
+    assert any("?" in str(module["main"].ret_type) for module in modules)
     assert any(rt.free_vars(function) for module in modules for function in nodes(module, rt.Function))
     assert any(len(module.functions) > 2 for module in modules)
     assert any(map(is_shared, modules))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "nn.relu(nn.bias_add(nn.conv2d(%x, %w), %b))",
+        "nn.batch_norm(nn.conv2d(%x, %w), %gamma, %beta, %mean, %var).0",
+        'nn.conv2d(%x, %w, data_layout="NHWC")',
+    ],
+)
+def test_what_passes_look_for_is_common(modules, text):
+    pattern = rt.DFPattern(text)
+    assert sum(bool(pattern.find(module)) for module in modules) > len(modules) / 50
+
+
+def test_every_recipe_makes_calls_that_its_rule_accepts():
+    for name, recipe in RECIPES.items():
+        dice, accepted = Dice(name.encode()), 0
+        for _ in range(30):
+            draft = Draft(dice, name, recipe.data(dice))
+            recipe.propose(draft)
+            with suppress(Refusal):
+                accepted += bool(draft.finished(len(draft.roles)))
+        assert accepted > 3, name
+
+
+@pytest.mark.parametrize(
+    "ops", [[], ["nn.conv2d"], ["where", "on_device"], ["add", "device_copy"], ["qnn.add", "zeros"]], ids=str
+)
+def test_only_the_chosen_operators_are_used(ops):
+    modules = examples(strategies.modules(ops=ops), 40)
+    assert operators(*modules) == set(ops)
+    for module in modules:
+        assert_is_sound(module)
+
+
+def test_a_registered_operator_can_be_chosen(monkeypatch):
+    def infer(args, attrs):
+        if args[0].dtype != "int8" or len(args[0].shape) != 4 or args[0].shape[1] % attrs["tile"]:
+            raise ValueError("it takes whole tiles of an int8 image")
+        return rt.TensorType((attrs["tile"], *args[0].shape), "int8")
+
+    monkeypatch.setattr("relaytext.op.registry._registered", {})
+    monkeypatch.setitem(REGISTERED_DEFAULTS, "npu.pack", {})
+    rt.register_op("npu.pack", num_inputs=1, attrs={"tile": 24})
+    with pytest.raises(ValueError, match="no type rule"):
+        strategies.modules(ops=["npu.pack"])
+    rt.register_op("npu.pack", num_inputs=1, attrs={"tile": 24}, infer=infer)
+    modules = examples(strategies.modules(ops=["npu.pack", "abs"]), 30)
+    assert operators(*modules) == {"npu.pack", "abs"}
+    for module in modules:
+        assert_is_sound(module)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ['nn.relu(nn.bias_add(nn.conv2d(%x, %w, groups=32, data_layout="NHWC"), %b))'],
+        ["free_var %w: Tensor[(64, ?, 7, 7), float16]; nn.conv2d(%x, %w)"],
+        ["nn.conv2d(%x, %a) + nn.conv2d(%y, %b)"],
+        ["%x * %x + 1f", "1f"],
+        ["split(%x, indices_or_sections=5, axis=1).3"],
+        ["concatenate((reshape(%x, newshape=[3, 5, 7]), %y))"],
+        ["if (%c) { %f(%a) } else { %t.1 }"],
+        ['exp(device_copy(on_device(%x), src_virtual_device="cpu:0", dst_virtual_device="cuda:0"))'],
+    ],
+    ids=lambda texts: texts[0],
+)
+def test_every_example_holds_the_pattern(texts):
+    pattern = rt.DFPattern(*texts)
+    for module in examples(strategies.modules(containing=pattern), 25):
+        assert pattern.find(module)
+        assert_is_sound(module)
+
+
+@pytest.mark.parametrize("strategy", [strategies.functions, strategies.exprs])
+def test_functions_and_expressions_are_steered_too(strategy):
+    pattern = rt.DFPattern("%a / sqrt(%b)")
+    found = examples(strategy(ops=["exp"], containing=pattern), 25)
+    assert all(pattern.find(each) and each.checked_type for each in found)
+    assert operators(*found) == {"exp", "divide", "sqrt"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"ops": ["conv2d"]}, "did you mean nn.conv2d"),
+        ({"ops": "add"}, "a list of names"),
+        ({"ops": ["vm.shape_of"]}, "cannot draw on vm.shape_of"),
+        ({"ops": ["add"], "well_typed": False}, "well_typed cannot be False"),
+        ({"containing": 1}, "must be a DFPattern"),
+        ({"containing": "nn.rleu(%x)"}, "did you mean nn.relu"),
+        ({"containing": "nn.conv2d(%x, %w, grups=2)"}, "did you mean groups"),
+        ({"containing": "nn.conv2d(nn.batch_flatten(%x), %w)"}, "no well-typed program .* NCHW has 4 axes"),
+    ],
+)
+def test_bad_steering_is_refused_at_once(options, message):
+    with pytest.raises(rt.RelayTextError, match=message):
+        strategies.modules(**options)
+
+
+@pytest.mark.parametrize(
+    ("options", "most"), [({"well_typed": True}, 1), ({"containing": "exp(abs(%x))"}, 3)]
+)
+def test_an_example_shrinks_to_the_calls_that_matter(options, most):
+    module = find(strategies.modules(**options), lambda module: "nn.relu" in operators(module))
+    assert len(nodes(module, rt.Call)) <= most
 
 
 @pytest.mark.parametrize("well_typed", [False, True])

@@ -1,10 +1,13 @@
 """Hypothesis strategies for programs and their parts.
 
 By default a program is well scoped and nothing more: it may hold any kind of node, name, number and device.
-With ``well_typed=True`` TVM's type checker accepts it, it terminates, and its devices can be planned.
+With ``well_typed=True`` it comes typed, TVM accepts it, it terminates, and its devices can be planned.
 
 ``devices`` lists the devices to use, as objects or as strings such as ``"cuda:1"``. ``()`` leaves them out.
 The default is any device at all, or ``cpu:0`` and ``cuda:0`` for a well-typed program.
+
+``ops`` lists the operators to use, and ``containing`` is a pattern that every example holds. Either implies
+``well_typed=True``.
 """
 
 from __future__ import annotations
@@ -18,29 +21,39 @@ from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import Expr, Function, Module, Type
 from relaytext.ir.node import as_device
 from relaytext.target import Target, VirtualDevice
+from relaytext.testing.strategies.menu import Menu
 from relaytext.testing.strategies.typed import Typed
 from relaytext.testing.strategies.untyped import Untyped
 from relaytext.testing.strategies.values import Values
+from relaytext.transform.patterns import DFPattern
 
 __all__ = ["exprs", "functions", "modules", "targets", "types", "virtual_devices"]
 
 T = TypeVar("T")
 Devices = Iterable[VirtualDevice | str] | None
+Names = Iterable[str] | None
+Held = DFPattern | str | None
 
 
-def modules(*, well_typed: bool = False, devices: Devices = None) -> st.SearchStrategy[Module]:
+def modules(
+    *, well_typed: bool | None = None, devices: Devices = None, ops: Names = None, containing: Held = None
+) -> st.SearchStrategy[Module]:
     """Modules whose functions have no free variables. A well-typed one has a ``@main``."""
-    return _programs(lambda maker: maker.module(), well_typed, devices, with_globals=True)
+    return _programs(lambda maker: maker.module(), well_typed, devices, ops, containing)
 
 
-def functions(*, well_typed: bool = False, devices: Devices = None) -> st.SearchStrategy[Function]:
+def functions(
+    *, well_typed: bool | None = None, devices: Devices = None, ops: Names = None, containing: Held = None
+) -> st.SearchStrategy[Function]:
     """Functions that need nothing from a module and have no free variables."""
-    return _programs(lambda maker: maker.function(), well_typed, devices)
+    return _programs(lambda maker: maker.function(), well_typed, devices, ops, containing)
 
 
-def exprs(*, well_typed: bool = False, devices: Devices = None) -> st.SearchStrategy[Expr]:
+def exprs(
+    *, well_typed: bool | None = None, devices: Devices = None, ops: Names = None, containing: Held = None
+) -> st.SearchStrategy[Expr]:
     """Expressions that need nothing from a module. They may have free variables."""
-    return _programs(lambda maker: maker.open_expr(), well_typed, devices)
+    return _programs(lambda maker: maker.open_expr(), well_typed, devices, ops, containing)
 
 
 def types() -> st.SearchStrategy[Type]:
@@ -70,14 +83,22 @@ def _drawn(draw: st.DrawFn, make: Callable[[st.DrawFn], T]) -> T:
 
 
 def _programs(
-    make: Callable[[Typed | Untyped], T], well_typed: bool, devices: Devices, with_globals: bool = False
+    make: Callable[[Typed | Untyped], T],
+    well_typed: bool | None,
+    devices: Devices,
+    ops: Names,
+    containing: Held,
 ) -> st.SearchStrategy[T]:
     if isinstance(devices, (str, bool, VirtualDevice)):
         raise RelayTypeError(f'devices must be a list such as ["cpu:0", "cuda:0"] or (), not {devices!r}')
     chosen = None if devices is None else [as_device(device) for device in devices]
-    if not well_typed:
+    is_steered = ops is not None or containing is not None
+    if is_steered and well_typed is False:
+        raise RelayValueError("ops and containing steer well-typed programs, so well_typed cannot be False")
+    if not (well_typed or is_steered):
         return _drawn(lambda draw: make(Untyped(draw, chosen)))
     places = [VirtualDevice("cpu", 0), VirtualDevice("cuda", 0)] if chosen is None else chosen
     if any(device.device_type < 0 for device in places):
         raise RelayValueError("each device of a well-typed program needs a device type")
-    return _drawn(lambda draw: make(Typed(draw, places, with_globals)))
+    menu = Menu(ops, containing)
+    return _drawn(lambda draw: make(Typed(draw, places, menu)))

@@ -1,274 +1,468 @@
 """Programs that TVM's type checker accepts, that terminate, and whose devices can be planned.
 
-Each expression is made for a type and a device. A value from another device comes through a hint or a copy.
+A block grows forwards, by steps. Each step makes a tensor from the latest one: by a call, whose type the
+operator's rule tells, or by a let, a branch, a function or a move to another device.
 """
 
 from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any, NamedTuple, cast
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from hypothesis import strategies as st
 
 from relaytext import ir
+from relaytext.analysis.types import infer_types
 from relaytext.ir import Expr, FuncType, TensorType, TupleType, Type
 from relaytext.ir.tensor import FORMATS
-from relaytext.target import VirtualDevice
-from relaytext.testing.strategies.choices import Choices
+from relaytext.op.sizes import Refusal
+from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.testing.strategies.choices import Choices, Chooser
+from relaytext.testing.strategies.drafts import Draft, Proposal, is_static
+from relaytext.testing.strategies.menu import Menu
+from relaytext.testing.strategies.recipes import RECIPES
+from relaytext.testing.strategies.specimens import Breeder, located
 
 FLOAT, INT, BOOL = (TensorType((), dtype) for dtype in ("float32", "int32", "bool"))
-_TENSORS = (
-    *(FLOAT, TensorType((2, 3)), TensorType((1, 2, 4, 4)), TensorType((3,)), TensorType((2, 2))),
-    *(TensorType((1, 3, 4, 4)), INT, TensorType((2, 3), "int32")),
-)
-_UNARY: tuple[tuple[str, dict[str, Any]], ...] = (
-    *(("negative", {}), ("abs", {}), ("exp", {}), ("nn.relu", {}), ("tanh", {}), ("sigmoid", {})),
-    *(("nn.leaky_relu", {"alpha": 0.125}), ("clip", {"a_min": 0.0, "a_max": 6.0})),
-)
-_MAX_DEPTH = 6
-_MAX_INNER_NODES = 16
+_MAX_DEPTH = 3
+_MAX_STEPS = 16
+_MAX_RANK = 5
+_MAX_ELEMENTS = 20_000
+_MAX_CONSTANT = 600
+_TRIES = 4
+_STEPS = (*["call"] * 6, "layer", "layer", "pattern", *["structure"] * 3)
+#: The number that fills an argument whose role ends in this word. A scalar there is always a constant.
+_LITERALS = {"scale": 0.5, "scales": 0.5, "point": 0, "points": 0, "indices": 0, "var": 1}
 
 
 class Value(NamedTuple):
-    expr: Expr
-    type: Type
+    expr: Any
+    type: Any
     device: VirtualDevice
 
 
-Maker = Callable[[Any, VirtualDevice], Expr]
+class Callee(NamedTuple):
+    expr: Expr
+    params: Sequence[Value]
+    result: Value
 
 
-def _call(name: str, *args: Expr, **attrs: Any) -> ir.Call:
-    return ir.Call(ir.Op(name), args, ir.Attrs(attrs))
+@dataclass
+class Block:
+    #: The variables in scope, and the nodes that may be used again here.
+    visible: list[Value] = field(default_factory=list)
+    callees: list[Callee] = field(default_factory=list)
+    depth: int = 0
+    #: True if each step must give the type that it took, as in the body of a loop.
+    keeps_type: bool = False
+    lets: list[tuple[ir.Var, Expr]] = field(default_factory=list)
+    #: The values that the steps have left behind. Those that find no use become results.
+    loose: list[Value] = field(default_factory=list)
 
 
 class Typed(Choices):
-    def __init__(self, draw: st.DrawFn, devices: Sequence[VirtualDevice], with_globals: bool) -> None:
+    def __init__(self, draw: st.DrawFn, devices: Sequence[VirtualDevice], menu: Menu) -> None:
         super().__init__(draw)
-        self._devices = devices or [VirtualDevice()]
-        self._has_devices, self._with_globals = bool(devices), with_globals
-        self._functions: dict[str, ir.Function] = {}
-        self._globals: list[Value] = []
-        #: The variables in scope, and the nodes that may be used again here.
-        self._visible: list[Value] = []
-        #: The parameters of the outermost function, which gains one where it needs a tensor. None in others.
-        self._inputs: list[Value] | None = []
-        self._names = self._depth = 0
-        self._fuel = _MAX_INNER_NODES
+        self._menu, self._has_devices = menu, bool(devices)
+        self._home = self.pick(devices or [UNCONSTRAINED])
+        self._devices = devices if devices and "device_copy" in menu.ops else [self._home]
+        self._functions: dict[str, ir.Function] | None = None
+        self._globals: list[Callee] = []
+        #: The parameters of the global function in the making, which gains one where it needs a tensor.
+        self._inputs: list[Value] = []
+        self._block = Block()
+        self._used: set[Expr] = set()
+        self._names, self._fuel = 0, _MAX_STEPS
+        self._owes_pattern = bool(menu.patterns)
 
     def module(self) -> ir.Module:
-        main = self.function()
-        return ir.Module({"main": main, **self._functions})
+        self._functions = {}
+        main = self._main()
+        return infer_types(ir.Module({"main": main, **self._functions}))
 
     def function(self) -> ir.Function:
-        wanted, device = self.type(functions=False), self.pick(self._devices)
-        body = self._pinned(wanted, device)
-        params = [value.expr for value in self._inputs or () if isinstance(value.expr, ir.Var)]
-        return ir.Function(
-            params, body, wanted if self.one_in(2) else None, virtual_device=self._stated(device)
-        )
+        return infer_types(self._main())
 
     def open_expr(self) -> Expr:
-        return self.expr(self.type(functions=False), self.pick(self._devices))
+        return infer_types(self._main().body)
 
-    def type(self, depth: int = 2, functions: bool = True) -> Type:
-        kind = self.index(8) if depth else 0
-        if kind == 6:
-            return TupleType([self.type(depth - 1, functions) for _ in range(self.pick((2, 1, 3, 0)))])
-        if kind == 7 and functions:
-            return FuncType(self.some(lambda: self.type(depth - 1), 2), self.type(depth - 1))
-        return self.pick(_TENSORS)
+    def _main(self) -> ir.Function:
+        value = self._steps(None)
+        if self._owes_pattern:
+            value = self._pattern(value)
+        result = self._closed(value or self._input(FLOAT, self._home))
+        return self._function(self._inputs, result)
 
-    def _near(self, wanted: Type) -> Type:
-        """A type for a new variable: most often one that the code around it has a use for."""
-        return self.type(1) if self.one_in(3) else wanted
+    # Blocks
 
-    def _var(self, type_: Type, device: VirtualDevice, is_param: bool) -> Value:
-        self._names += 1
-        name = f"{'f' if isinstance(type_, FuncType) else 'x' if is_param else 'v'}{self._names}"
-        if not is_param:  # TVM reads a device only on a parameter
-            return Value(ir.Var(name, type_ if self.one_in(2) else None), type_, device)
-        return Value(ir.Var(name, type_, self._stated(device)), type_, device)
+    def _steps(self, value: Value | None) -> Value | None:
+        """The rest of a block. Each rest lies within the one before, so the shrinker can skip any steps."""
 
-    def _stated(self, device: VirtualDevice) -> VirtualDevice:
-        return device if self._has_devices and self.one_in(5) else VirtualDevice()
+        def rest() -> Value | None:
+            after = self._step(value)
+            return self._steps(after) if after else value
 
-    @contextmanager
-    def _block(self, *variables: Value) -> Iterator[None]:
-        outer, self._visible = self._visible, [*self._visible, *variables]
-        yield
-        self._visible = outer
+        return self.unit(rest) if self._fuel > 0 else value
 
-    def expr(self, wanted: Type, device: VirtualDevice) -> Expr:
-        return self.unit(lambda: self._expr(wanted, device))
-
-    def _expr(self, wanted: Type, device: VirtualDevice) -> Expr:
-        makers: tuple[Maker, ...] = (
-            *(self._leaf, self._leaf, self._leaf, self._build, self._build, self._build, self._build),
-            *(self._let, self._let, self._if, self._projection, self._apply, self._closure, self._global),
-            *(self._move, self._move, self._loop),
-        )
-        make = self.pick(makers)
-        if make == self._leaf or self._fuel <= 0 or self._depth >= _MAX_DEPTH:
-            return self._leaf(wanted, device)
+    def _step(self, value: Value | None) -> Value | None:
+        """The next value, or None at the end of the block."""
+        block = self._block
+        # The first step draws what the others do, so that the shrinker can move any of them to the front.
+        if not self.index(3 if block.depth else 10) and value:
+            return None
         self._fuel -= 1
-        self._depth += 1
-        node = make(wanted, device)
-        self._depth -= 1
-        if isinstance(node, (ir.Call, ir.Tuple, ir.TupleGetItem)):
-            self._visible.append(Value(node, wanted, device))
-        return node
+        steps: list[Callable[[Value], Value]] = [self._let, self._move, self._move, self._tuple]
+        if not block.keeps_type and block.depth < _MAX_DEPTH:
+            steps += [self._if, self._closure, self._global, self._call_again, self._loop, self._fork]
+        kind = self.pick(_STEPS)
+        if kind in ("call", "layer"):
+            return self._calls(value, (kind == "layer" and self._menu.layers) or self._menu.calls)
+        if kind == "pattern" and self._menu.patterns and not block.keeps_type:
+            return self._pattern(value)
+        return self.pick(steps)(value or self._any_input())
 
-    def _pinned(self, wanted: Type, device: VirtualDevice) -> Expr:
+    def _inner(self, start: Value, *variables: Value, keeps_type: bool = False) -> Value:
+        """A block within this one. It ends in a tensor on the device where it starts."""
+        outer = self._block
+        self._block = Block([*outer.visible, *variables], [*outer.callees], outer.depth + 1, keeps_type)
+        value = self._steps(start) or start
+        result = self._closed(self._brought(value, start.device))
+        self._block = outer
+        return self._field(result, 0) if isinstance(result.type, TupleType) else result
+
+    def _closed(self, value: Value) -> Value:
+        """The whole of the present block, which ends in ``value``."""
+        if loose := [each for each in self._block.loose if each.expr not in self._used]:
+            value = _tuple_of([value, *[self._brought(each, value.device) for each in loose]], value.device)
+        body = value.expr
+        for var, bound in reversed(self._block.lets):
+            body = ir.Let(var, bound, body)
+        return value._replace(expr=body)
+
+    def _seen(self, expr: Expr, type_: Type, device: VirtualDevice) -> Value:
+        self._block.visible.append(Value(expr, type_, device))
+        return self._block.visible[-1]
+
+    def _leave(self, value: Value | None) -> None:
+        if value and not isinstance(value.expr, ir.Var):
+            self._block.loose.append(value)
+
+    # Variables and operands
+
+    def _var(self, letter: str, type_: Type, device: VirtualDevice, stated: VirtualDevice) -> Value:
+        self._names += 1
+        return Value(ir.Var(f"{letter}{self._names}", type_, stated), type_, device)
+
+    def _param(self, type_: Type, device: VirtualDevice, dice: Chooser | None = None) -> Value:
+        return self._var("x", type_, device, self._stated(device, dice))
+
+    def _stated(self, device: VirtualDevice, dice: Chooser | None = None) -> VirtualDevice:
+        return device if self._has_devices and (dice or self).one_in(5) else UNCONSTRAINED
+
+    def _input(self, type_: Type, device: VirtualDevice, dice: Chooser | None = None) -> Value:
+        self._inputs.append(self._param(type_, device, dice))
+        return self._inputs[-1]
+
+    def _any_input(self) -> Value:
+        dice = self.dice()
+        return self._input(RECIPES["exp"].data(dice), self._home, dice)
+
+    def _operand(
+        self, dice: Chooser, type_: Type, device: VirtualDevice, role: str = "", is_weight: bool = False
+    ) -> Expr:
+        """A value that is at hand, a new input or a constant."""
+        if isinstance(type_, TupleType):
+            return ir.Tuple([self._operand(dice, each, device, role) for each in type_.fields])
+        assert isinstance(type_, TensorType)
+        literal, kind = _LITERALS.get(role.rpartition("_")[2]), dice.index(6)
+        is_constant = is_weight or kind == 5 or (literal is not None and not type_.shape)
+        if is_constant and (made := _constant(dice, type_, literal)):
+            return made
+        found = [value for value in (*self._inputs, *self._block.visible) if value.type == type_]
+        if not found or kind == 4:
+            return self._input(type_, device, dice).expr  # type: ignore[no-any-return]
+        value = dice.pick(found)
+        self._used.add(value.expr)
+        return self._brought(value, device).expr  # type: ignore[no-any-return]
+
+    # Calls of operators
+
+    def _calls(self, value: Value | None, options: Sequence[Sequence[str]]) -> Value:
+        """Apply an operator, or several in a row. If they do not suit the value, they may get a new input."""
+        for _ in range(_TRIES if options else 0):
+            names = self.pick(options)
+            # A flag for each of several, so that the shrinker can drop any of them.
+            first, *rest = [name for name in names if len(names) == 1 or self.index(24)] or names[:1]
+            may_start = not self._block.keeps_type and (not self.index(4) or value is None)
+            if result := self._call(first, value, may_start):
+                for name in rest:
+                    result = self._call(name, result, may_start=False) or result
+                return result
+        return value or self._any_input()
+
+    def _call(self, name: str, value: Value | None, may_start: bool) -> Value | None:
+        if name in self._menu.registered:
+            return None if self._block.keeps_type else self._specimen(self._menu.registered[name], value)
+        recipe = RECIPES[name]
+        suited = [value] * _TRIES if value and recipe.suits(value.type) else []
+        if not (starts := [*suited, *[None] * _TRIES * may_start]):
+            return None
+        dice = self.dice()
+        for start in starts:
+            data = start.type if start else recipe.data(dice)
+            draft = Draft(dice, name, data, channel_axis=_channel_axis(start.expr) if start else 1)
+            recipe.propose(draft)
+            with suppress(Refusal):
+                proposal = draft.finished(len(draft.roles))
+                if proposal.result == data if self._block.keeps_type else _is_modest(proposal.result):
+                    if not (start and proposal.args):
+                        self._leave(value)
+                    return self._applied(draft, proposal, start, value.device if value else self._home)
+        return None
+
+    def _applied(self, draft: Draft, proposal: Proposal, data: Value | None, device: VirtualDevice) -> Value:
+        args: list[Expr] = []
+        has_weights = draft.name.startswith(("nn.", "qnn.")) and draft.one_in(2)
+        for role, type_ in zip(draft.roles, proposal.args, strict=True):
+            if args:
+                args.append(self._operand(draft, type_, device, role, has_weights))
+                continue
+            first = (data or self._input(draft.data, device, draft)).expr
+            others = [self._operand(draft, each, device) for each in type_.parts()[1:]]
+            args.append(ir.Tuple([first, *others]) if isinstance(type_, TupleType) else first)
+        result = self._seen(ir.Call(ir.Op(draft.name), args, proposal.attrs), proposal.result, device)
+        if isinstance(result.type, TupleType):
+            # The other fields of a batch_norm or a dropout are for training, and no pass expects their use.
+            fields = 1 if draft.name.startswith("nn.") else len(result.type.fields)
+            return self._seen(*self._field(result, draft.index(fields)))
+        return result
+
+    def _pattern(self, value: Value | None) -> Value:
+        self._owes_pattern = False
+        return self._specimen(self.pick(self._menu.patterns), value)
+
+    def _specimen(self, breeder: Breeder, value: Value | None) -> Value:
+        dice, device = self.dice(), value.device if value else self._home
+        specimen = breeder.specimen(dice, value.type if value else None)
+        root, places = located(specimen.root, device)
+        self._leave(value)
+        given: dict[Expr, Expr] = {}
+        has_weights = dice.one_in(2)
+        for var, type_ in specimen.wildcards.items():
+            if not given and value and type_ == value.type:
+                given[var] = self._brought(value, places[var]).expr
+                self._used.add(value.expr)
+            elif not given and isinstance(type_, TensorType):
+                given[var] = self._input(type_, places[var], dice).expr
+            else:
+                given[var] = self._operand(dice, type_, places[var], specimen.roles.get(var, ""), has_weights)
+        # Every node is copied, since the same specimen may also stand on another device.
+        root = ir.rebuild(root, lambda _, node: node.remade(node.children()), given=given)
+        result = self._seen(root, specimen.type, places[specimen.root])
+        while isinstance(result.type, TupleType) and result.type.fields:
+            result = self._field(result, 0)
+        if isinstance(result.type, TensorType):
+            return result
+        self._bound("v", result)
+        return self._any_input()
+
+    # Devices
+
+    def _brought(self, value: Value, device: VirtualDevice) -> Value:
+        """A value for use on a device. It gets there through a hint, if it can, or else through a copy."""
+        if value.device == device:
+            return value
+        if "on_device" in self._menu.ops and not _is_hint(value.expr):
+            return Value(ir.on_device(value.expr, value.device), value.type, device)
+        return Value(ir.device_copy(value.expr, value.device, device), value.type, device)
+
+    def _pinned(self, value: Value) -> Expr:
         """The value of a let or the body of a function. There a hint also fixes where its result is."""
-        node = self.expr(wanted, device)
-        if isinstance(node, ir.Call) and isinstance(node.op, ir.Op) and node.op.name == "on_device":
-            source = node.attrs["virtual_device"]
-            return node if source == device else ir.device_copy(node.args[0], source, device)
+        node: Expr = value.expr
+        if _is_hint(node) and (source := value.expr.attrs["virtual_device"]) != value.device:
+            return ir.device_copy(value.expr.args[0], source, value.device)
         return node
 
-    def _leaf(self, wanted: Type, device: VirtualDevice) -> Expr:
-        is_tensor = isinstance(wanted, TensorType)
-        known = [*(self._inputs or ()), *self._visible][::-1]
-        found = [value for value in known if value.type == wanted and (is_tensor or value.device == device)]
-        kind = self.index(6)
-        if found and kind < 4:
-            value = self.pick(found)
-            return value.expr if value.device == device else ir.on_device(value.expr, value.device)
-        if not isinstance(wanted, TensorType):
-            return self._build(wanted, device, self._leaf)
-        if self._inputs is not None and kind < 5:
-            self._inputs.append(self._var(wanted, device, is_param=True))
-            return self._inputs[-1].expr
-        shape, first = tuple(dim for dim in wanted.shape if isinstance(dim, int)), self.index(4)
-        numbers = [(first + i) % 5 for i in range(math.prod(shape))]
-        data = struct.pack(f"<{len(numbers)}{FORMATS[wanted.dtype]}", *numbers)
-        return ir.Constant(ir.Tensor(wanted.dtype, shape, data))
-
-    def _build(self, wanted: Type, device: VirtualDevice, part: Maker | None = None) -> Expr:
-        if isinstance(wanted, TupleType):
-            return ir.Tuple([(part or self.expr)(field, device) for field in wanted.fields])
-        if isinstance(wanted, FuncType):
-            return self._function(wanted, device)
-        assert isinstance(wanted, TensorType)
-        return self._operator(wanted, lambda type_: self.expr(type_, device))
-
-    def _operator(self, wanted: TensorType, arg: Callable[[Type], Expr]) -> Expr:
-        shape, is_float = wanted.shape, wanted.dtype == "float32"
-        if wanted == BOOL:
-            return _call(self.pick(("less", "equal", "greater_equal")), arg(FLOAT), arg(FLOAT))
-        kind = self.index(5)
-        if kind == 0:
-            name, attrs = self.pick(_UNARY if is_float else _UNARY[:2])
-            return _call(name, arg(wanted), **attrs)
-        if kind < 3:
-            other = TensorType((), wanted.dtype) if self.one_in(4) else wanted
-            return _call(self.pick(("add", "multiply", "subtract", "maximum")), arg(wanted), arg(other))
-        if is_float and len(shape) == 2:
-            inner = self.pick((3, 2))
-            data, weight = TensorType((shape[0], inner)), TensorType((shape[1], inner))
-            return _call("nn.dense", arg(data), arg(weight), units=shape[1])
-        if is_float and len(shape) == 4:
-            channels, size = self.pick((2, 3)), self.pick((1, 3))
-            data = TensorType((shape[0], channels, *shape[2:]))
-            weight = TensorType((shape[1], channels, size, size))
-            attrs = {"padding": [size // 2] * 4, "channels": shape[1], "kernel_size": [size, size]}
-            return _call("nn.conv2d", arg(data), arg(weight), **attrs)
-        if wanted == FLOAT:
-            return _call("sum", arg(self.pick(_TENSORS[1:6])))
-        return _call("cast", arg(TensorType(shape, "int32" if is_float else "float32")), dtype=wanted.dtype)
-
-    def _function(self, wanted: FuncType, device: VirtualDevice) -> ir.Function:
-        params = [self._var(type_, device, is_param=True) for type_ in wanted.arg_types]
-        with self._block(*params):
-            body = self._pinned(wanted.ret_type, device)
-        ret_type = wanted.ret_type if self.one_in(2) else None
-        return ir.Function(
-            [cast(ir.Var, p.expr) for p in params], body, ret_type, virtual_device=self._stated(device)
-        )
-
-    def _let(self, wanted: Type, device: VirtualDevice) -> Expr:
-        type_ = self._near(wanted)
-        var = self._var(type_, self.pick(self._devices) if isinstance(type_, TensorType) else device, False)
-        value = self._pinned(type_, var.device)
-        with self._block(var):
-            return ir.Let(cast(ir.Var, var.expr), value, self.expr(wanted, device))
-
-    def _if(self, wanted: Type, device: VirtualDevice) -> Expr:
-        parts = [self.expr(BOOL, device)]
-        for _ in range(2):
-            with self._block():
-                parts.append(self.expr(wanted, device))
-        return ir.If(*parts)
-
-    def _projection(self, wanted: Type, device: VirtualDevice) -> Expr:
-        fields = self.some(lambda: self._near(wanted), 2)
-        index = self.index(len(fields) + 1)
-        return ir.TupleGetItem(
-            self.expr(TupleType([*fields[:index], wanted, *fields[index:]]), device), index
-        )
-
-    def _signature(self, wanted: Type) -> FuncType:
-        return FuncType([self._near(wanted) for _ in range(self.pick((1, 2, 0)))], wanted)
-
-    def _called(self, callee: Value) -> Expr:
-        assert isinstance(callee.type, FuncType)
-        return ir.Call(callee.expr, [self.expr(type_, callee.device) for type_ in callee.type.arg_types])
-
-    def _giving(self, wanted: Type, device: VirtualDevice, values: list[Value]) -> list[Value]:
-        return [
-            v
-            for v in values
-            if isinstance(v.type, FuncType) and (v.type.ret_type, v.device) == (wanted, device)
-        ]
-
-    def _apply(self, wanted: Type, device: VirtualDevice) -> Expr:
-        if (found := self._giving(wanted, device, self._visible)) and not self.one_in(4):
-            return self._called(self.pick(found))
-        signature = self._signature(wanted)
-        return self._called(Value(self.expr(signature, device), signature, device))
-
-    def _closure(self, wanted: Type, device: VirtualDevice) -> Expr:
-        signature = self._signature(wanted)
-        var, value = self._var(signature, device, is_param=False), self._function(signature, device)
-        with self._block(var):
-            return ir.Let(cast(ir.Var, var.expr), value, self._called(var))
-
-    def _global(self, wanted: Type, device: VirtualDevice) -> Expr:
-        if not self._with_globals:
-            return self._closure(wanted, device)
-        if (found := self._giving(wanted, device, self._globals)) and not self.one_in(3):
-            return self._called(self.pick(found))
-        signature, outer = self._signature(wanted), (self._visible, self._inputs)
-        self._visible, self._inputs = [], None
-        function = self._function(signature, device).replace(ret_type=wanted)
-        self._visible, self._inputs = outer
-        name = f"g{len(self._functions)}"
-        self._functions[name] = function
-        self._globals.append(Value(ir.GlobalVar(name), signature, device))
-        return self._called(self._globals[-1])
-
-    def _move(self, wanted: Type, device: VirtualDevice) -> Expr:
-        if not (self._has_devices and isinstance(wanted, TensorType)):
-            return self._build(wanted, device)
-        source = self.pick(self._devices)
-        body = self._build(wanted, source)
-        if self.one_in(4):
+    def _move(self, value: Value) -> Value:
+        device = self.pick(self._devices)
+        if device != value.device and self.one_in(3):
+            return self._seen(ir.device_copy(value.expr, value.device, device), value.type, device)
+        if device == value.device and self._has_devices and "on_device" in self._menu.ops:
+            is_firm = self.one_in(3)
             return (
-                ir.on_device(body, source, True) if source == device else ir.device_copy(body, source, device)
+                value
+                if _is_hint(value.expr)
+                else value._replace(expr=ir.on_device(value.expr, device, is_firm))
             )
-        return ir.on_device(body, source)
+        return self._brought(value, device)
 
-    def _loop(self, wanted: Type, device: VirtualDevice) -> Expr:
-        """A local function that calls itself, counting down."""
-        state, count = self._var(wanted, device, is_param=True), ir.Var(f"n{self._names}", INT)
-        loop = ir.Var(f"loop{self._names}", FuncType([INT, wanted], wanted))
-        with self._block(state):
-            again = ir.Call(loop, [_call("subtract", count, ir.const(1)), self.expr(wanted, device)])
-        body = ir.If(_call("less_equal", count, ir.const(0)), state.expr, again)
-        with self._block():
-            start = ir.Call(loop, [ir.const(2), self.expr(wanted, device)])
-        return ir.Let(loop, ir.Function([count, cast(ir.Var, state.expr)], body, wanted), start)
+    # Lets, tuples and branches
+
+    def _bound(self, letter: str, value: Value) -> Value:
+        var = self._var(letter, value.type, value.device, UNCONSTRAINED)  # TVM reads none on a let
+        self._block.lets.append((var.expr, self._pinned(value)))
+        return var
+
+    def _let(self, value: Value) -> Value:
+        return self._seen(*self._bound("v", value))
+
+    def _field(self, whole: Value, index: int) -> Value:
+        return Value(ir.TupleGetItem(whole.expr, index), whole.type.fields[index], whole.device)
+
+    def _nearby(self, device: VirtualDevice) -> Value:
+        """Any value at hand on a device, or an empty tuple."""
+        found = [value for value in (*self._inputs, *self._block.visible) if value.device == device]
+        return self.pick([*found[::-1], _tuple_of([], device)])
+
+    def _tuple(self, value: Value) -> Value:
+        others = self.some(lambda: self._nearby(value.device), 2)
+        index = self.index(len(others) + 1)
+        whole = self._seen(*_tuple_of([*others[:index], value, *others[index:]], value.device))
+        return self._field(self._let(whole) if self.one_in(3) else whole, index)
+
+    def _fork(self, value: Value) -> Value:
+        """Go on from an earlier value."""
+        earlier = self._nearby(value.device)
+        if isinstance(earlier.type, TupleType) and earlier.type.fields:
+            earlier = self._field(earlier, self.index(len(earlier.type.fields)))
+        if not isinstance(earlier.type, TensorType) or earlier.expr is value.expr:
+            return value
+        self._leave(value)
+        return earlier
+
+    def _condition(self, device: VirtualDevice) -> Expr:
+        dice = self.dice()
+        name = dice.pick(("", "less", "equal", "greater_equal"))
+        if name not in self._menu.ops:
+            return self._operand(dice, BOOL, device)
+        return ir.Call(ir.Op(name), [self._operand(dice, FLOAT, device) for _ in range(2)])
+
+    def _like(self, model: Value) -> Value:
+        return model._replace(expr=self._operand(self.dice(), model.type, model.device))
+
+    def _if(self, value: Value) -> Value:
+        condition, first = self._condition(value.device), self._inner(value)
+        second = self._inner(value if value.type == first.type else self._like(first), keeps_type=True)
+        branches = (second, first) if self.one_in(2) else (first, second)
+        return first._replace(expr=ir.If(condition, *[branch.expr for branch in branches]))
+
+    # Functions
+
+    def _function(self, params: Sequence[Value], result: Value) -> ir.Function:
+        variables = [param.expr for param in params]
+        return ir.Function(variables, self._pinned(result), virtual_device=self._stated(result.device))
+
+    def _called(self, callee: Callee, value: Value) -> Value:
+        """Call a function, on the value if it takes one of that type."""
+        args: list[Expr] = []
+        dice = self.dice()
+        self._leave(value)
+        for param in callee.params:
+            if not args and param.type == value.type:
+                args.append(self._brought(value, param.device).expr)
+                self._used.add(value.expr)
+            else:
+                args.append(self._operand(dice, param.type, param.device))
+        return self._seen(ir.Call(callee.expr, args), callee.result.type, callee.result.device)
+
+    def _closure(self, value: Value) -> Value:
+        """A local function, which is called on the value or else captures it."""
+        device, count = value.device, self.pick((1, 2, 0))
+        params = [self._param(self._nearby(device).type if at else value.type, device) for at in range(count)]
+        result = self._inner(params[0] if params else value, *params)
+        signature = FuncType([param.type for param in params], result.type)
+        function = Value(self._function(params, result), signature, device)
+        if (kind := self.index(6)) == 1:
+            return self._called(Callee(function.expr, params, result), value)
+        if kind > 3:
+            function = function._replace(expr=self._handed_on(function, result))
+        self._block.callees.append(Callee(self._bound("f", function).expr, params, result))
+        return self._called(self._block.callees[-1], value)
+
+    def _handed_on(self, function: Value, result: Value) -> Expr:
+        """The same function, after it was an argument and a result, a field or a branch."""
+        device, kind = function.device, self.index(3)
+        if kind == 0:
+            param = self._var("f", function.type, device, UNCONSTRAINED)
+            return ir.Call(self._function([param], param), [function.expr])
+        if kind == 1:
+            return ir.TupleGetItem(ir.Tuple([function.expr]), 0)
+        other = self._function(
+            [self._param(each, device) for each in function.type.arg_types], self._like(result)
+        )
+        return ir.If(self._condition(device), function.expr, other)
+
+    def _global(self, value: Value) -> Value:
+        if self._functions is None:
+            return self._closure(value)
+        outer = self._block, self._inputs
+        self._block, self._inputs = Block(depth=self._block.depth), []
+        result = self._inner(self._input(value.type, value.device))
+        name, params = f"g{len(self._functions)}", self._inputs
+        self._functions[name] = self._function(params, result).replace(ret_type=result.type)
+        self._block, self._inputs = outer
+        self._globals.append(Callee(ir.GlobalVar(name), params, result))
+        return self._called(self._globals[-1], value)
+
+    def _call_again(self, value: Value) -> Value:
+        callees = [*self._block.callees, *self._globals]
+        return self._called(self.pick(callees), value) if callees else self._global(value)
+
+    def _loop(self, value: Value) -> Value:
+        """A local function that calls itself. It counts down, or else has a flag that it clears."""
+        counts = self.one_in(2) and self._menu.ops.issuperset(("subtract", "greater"))
+        rounds, state = self.pick((1, 2, 3)), self._param(value.type, value.device)
+        left = self._param(INT if counts else BOOL, value.device)
+        loop = ir.Var(f"loop{self._names}", FuncType([left.type, value.type], value.type))
+        goes_on = ir.Call(ir.Op("greater"), [left.expr, ir.const(0)]) if counts else left.expr
+        fewer = ir.Call(ir.Op("subtract"), [left.expr, ir.const(1)]) if counts else ir.const(False)
+        again = ir.Call(loop, [fewer, self._inner(state, state, keeps_type=True).expr])
+        body = value._replace(expr=ir.If(goes_on, again, state.expr))
+        function = self._function([left, state], body).replace(ret_type=value.type)
+        start = ir.Call(loop, [ir.const(rounds if counts else True), value.expr])
+        return value._replace(expr=ir.Let(loop, function, start))
+
+
+def _tuple_of(values: Sequence[Value], device: VirtualDevice) -> Value:
+    return Value(ir.Tuple([v.expr for v in values]), TupleType([v.type for v in values]), device)
+
+
+def _is_hint(node: Expr) -> bool:
+    return isinstance(node, ir.Call) and node.op_name == "on_device"
+
+
+def _is_modest(type_: Type) -> bool:
+    """Whether a result is neither empty nor large."""
+    if not isinstance(type_, TensorType):
+        return all(map(_is_modest, type_.parts()))
+    count = math.prod(size for size in type_.shape if isinstance(size, int))
+    return len(type_.shape) <= _MAX_RANK and 0 < count <= _MAX_ELEMENTS
+
+
+def _channel_axis(node: Expr) -> int:
+    """Where the calls that made a value have put its channels."""
+    while isinstance(node, (ir.Call, ir.TupleGetItem)):
+        if isinstance(node, ir.TupleGetItem):
+            node = node.tuple_value
+        elif layout := node.attrs.get("data_layout") or node.attrs.get("layout"):
+            return -1 if layout.endswith("C") else 1
+        else:
+            node = node.args[0] if node.args else node.op
+    return 1
+
+
+def _constant(dice: Chooser, type_: TensorType, literal: float | None) -> Expr | None:
+    shape: Any = type_.shape
+    if not is_static(shape) or math.prod(shape) > _MAX_CONSTANT or type_.dtype not in FORMATS:
+        return None
+    count, first = math.prod(shape), dice.index(4)
+    numbers: list[Any] = [(first + at) % 5 if literal is None else literal for at in range(count)]
+    if not type_.dtype.startswith("float"):
+        numbers = list(map(math.ceil, numbers))
+    return ir.Constant(
+        ir.Tensor(type_.dtype, shape, struct.pack(f"<{count}{FORMATS[type_.dtype]}", *numbers))
+    )
