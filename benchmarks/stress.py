@@ -1,4 +1,4 @@
-"""The benchmarks' inputs, as text that TVM's type checker accepts too."""
+"""Programs that push one thing to an extreme. They repeat themselves, so they flatter any memo."""
 
 import numpy as np
 
@@ -95,9 +95,7 @@ def weights(megabytes):
     return rt.print(rt.parse(text, meta={"relay.Constant": arrays}))
 
 
-#: Every job runs on each of these.
 SHAPES = {
-    "small": lambda: network(1),
     "network": lambda: network(25),
     "wide": lambda: wide(3000),
     "functions": lambda: functions(300),
@@ -106,5 +104,4 @@ SHAPES = {
     "lets": lambda: lets(2000),
     "spans": lambda: spans(2000),
     "devices": lambda: devices(2000),
-    "weights": lambda: weights(100),
 }
