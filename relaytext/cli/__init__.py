@@ -89,9 +89,10 @@ def _parse_arguments(argv: Sequence[str]) -> argparse.Namespace:
     while rest and rest[0].startswith("--p"):
         del rest[: 1 if "=" in rest[0] else 2]
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in COMMANDS.items():
-        subparser = commands.add_parser(name, help=summary, description=summary)
-        if name in rest[:1]:  # only the command that runs is imported
+    chosen = [name for name in rest[:1] if name in COMMANDS]  # only the command that runs is set up
+    for name in chosen or COMMANDS:
+        subparser = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
+        if chosen:
             command = import_module(f"relaytext.cli.{name}")
             command.configure(subparser)
             subparser.set_defaults(run=command.run)

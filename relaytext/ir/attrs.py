@@ -15,7 +15,7 @@ from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.ops import RecordField, operators, records
 from relaytext.ir.spelling import Meta as Meta
 from relaytext.ir.tensor import Tensor
-from relaytext.ir.types import OpaqueType, Type
+from relaytext.ir.types import OpaqueType, TensorType, Type
 from relaytext.target import VirtualDevice
 
 __all__ = ["Attrs"]
@@ -160,7 +160,7 @@ class _Measure:
         self.exprs: list[Expr] = []
 
     def mapping(self, items: Any, depth: int) -> dict[Any, Any]:
-        pairs = items if type(items) is list or not isinstance(items, Mapping) else items.items()
+        pairs = items if type(items) is list or not isinstance(items, (dict, Mapping)) else items.items()
         written = {}
         try:
             for key, value in pairs:
@@ -217,7 +217,9 @@ def leaves_of(value: Any) -> Iterator[Any]:
     stack = [value]
     while stack:
         value = stack.pop()
-        if isinstance(value, Attrs):
+        if type(value) is TensorType:
+            yield from (*value.shape, value.dtype)
+        elif type(value) is Attrs:
             stack += sorted(value._written.items(), key=lambda item: value_key(item[0]), reverse=True)
         elif isinstance(value, (Type, Expr)):
             stack += [getattr(value, key) for key, spec in value.declared.items() if spec.role == "data"][
@@ -250,6 +252,8 @@ def plain(value: Any) -> Any:
 
 def value_key(value: Any, expr_key: Callable[[Expr], object] = id) -> str:
     """A text that is the same exactly for equal attribute values."""
+    if type(value) is int:
+        return number_key(value)
     if isinstance(value, Meta):
         value = value.value
     if value is None or isinstance(value, (str, GlobalVar)):
@@ -258,8 +262,8 @@ def value_key(value: Any, expr_key: Callable[[Expr], object] = id) -> str:
         return number_key(value)
     if isinstance(value, (tuple, list)):
         return f"[{', '.join([value_key(item, expr_key) for item in value])}]"
-    if isinstance(value, (Attrs, dict)):
-        items = (value._written if isinstance(value, Attrs) else value).items()
+    if isinstance(value, (dict, Attrs)):
+        items = (value._written if type(value) is Attrs else value).items()
         pairs = sorted([f"{value_key(key, expr_key)}={value_key(item, expr_key)}" for key, item in items])
         return f"{{{', '.join(pairs)}}}"
     return (

@@ -156,7 +156,7 @@ class _OnFirstUse:
         # A node is filled in as an instance of an open twin of its class, and then takes the real class.
         opened = {key: getattr(object, key) for key in ("__setattr__", "__delattr__")}
         names: dict[str, Any] = {"cls": cls, "blank": object.__new__, "refilled": _refilled}
-        if name in ("__new__", "make", "remade"):
+        if name in ("__new__", "make", "remade", "_changed"):
             names["Open"] = type.__new__(Declared, cls.__name__, (cls,), {**opened, "__slots__": ()})
         for key, spec in cls.declared.items():
             names[f"default_{key}"], names[f"kind_{key}"] = spec.default, spec.kind
@@ -222,6 +222,15 @@ def _remade(cls: Any) -> str:
     return _filled(cls, "def remade(self, children, checked_type=None):", values, ["_derive"])
 
 
+def _changed(cls: Any) -> str:
+    values = {
+        key: f"self.{key} if {key!r} not in changes else {_checked(key, spec, f'changes[{key!r}]')}"
+        for key, spec in cls.declared.items()
+        if spec.role != "derived"
+    }
+    return _filled(cls, "def _changed(self, changes):", values, ["_check", "_derive"])
+
+
 def _refilled(parts: Sequence[Node], children: tuple[Any, ...], start: int) -> tuple[Node, ...]:
     refilled = []
     for part in parts:
@@ -249,6 +258,7 @@ _METHODS: dict[str, Callable[[Any], str]] = {
     "operands": _gatherer("operands", "operand", "block"),
     "binders": _gatherer("binders", "binder"),
     "remade": _remade,
+    "_changed": _changed,
     "label": _label,
 }
 
@@ -287,6 +297,9 @@ class Node(Frozen, metaclass=Declared):
         def remade(self, children: tuple[Any, ...], checked_type: Any = None) -> Self:
             """A copy with as many other children, which must be expressions, and the given type."""
 
+        def _changed(self, changes: Mapping[str, Any]) -> Self:
+            """A copy with the fields that ``changes`` names, which are checked as the constructor does."""
+
         def label(self, labeller: Any) -> Hashable:
             """What it says apart from its children, in a form that can be compared and hashed."""
 
@@ -296,10 +309,11 @@ class Node(Frozen, metaclass=Declared):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        values = self.arguments()
-        for key in changes.keys() - values.keys():
-            raise RelayTypeError(f"a {type(self).__name__} has no field {key}{near_miss(key, values)}")
-        return type(self)(**values | changes)
+        for key in changes:
+            if key not in self.declared or self.declared[key].role == "derived":
+                offer = near_miss(key, self.arguments())
+                raise RelayTypeError(f"a {type(self).__name__} has no field {key}{offer}")
+        return self._changed(changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, (type(self), *self.arguments().values())

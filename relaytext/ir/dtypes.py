@@ -34,6 +34,10 @@ class DataType(NamedTuple):
 
 
 def layout(dtype: str) -> DataType:
+    return _COMMON_LAYOUTS.get(dtype) or _read_layout(dtype)
+
+
+def _read_layout(dtype: str) -> DataType:
     match = DTYPE.fullmatch(dtype) if len(dtype) < 100 else None
     if match is None:
         raise RelayValueError(f"{clip(dtype)} is not a dtype{near_miss(dtype, COMMON)}")
@@ -48,6 +52,9 @@ def layout(dtype: str) -> DataType:
     return found
 
 
+_COMMON_LAYOUTS = {dtype: _read_layout(dtype) for dtype in COMMON}
+
+
 def normal_dtype(dtype: str) -> str:
     """The dtype as TVM prints it. The empty string is void.
 
@@ -56,7 +63,7 @@ def normal_dtype(dtype: str) -> str:
     """
     if not isinstance(dtype, str):
         raise RelayTypeError(f'a dtype is a string such as "float32", not {type(dtype).__name__}')
-    return dtype if dtype in COMMON or dtype == "" else str(layout(dtype))
+    return dtype if dtype in _COMMON_LAYOUTS or dtype == "" else str(layout(dtype))
 
 
 def int_range(dtype: str) -> range:
@@ -124,5 +131,7 @@ def dtype_of(number: float) -> str:
 
 def number_key(number: float) -> str:
     """A text that is the same exactly for equal numbers of one width. Every NaN has the same."""
+    if type(number) is int and -(2**31) <= number < 2**31:
+        return f"{number}:int32"
     digits = float.__repr__(number) if isinstance(number, float) else int(number)
     return f"{digits}:{dtype_of(number)}"

@@ -16,7 +16,7 @@ from relaytext.ir.node import Constant, Expr, Op, OpaqueExpr, Var
 from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.order import post_order
 from relaytext.ir.spelling import Meta
-from relaytext.ir.types import AnyDim, FuncType, TensorType, Type, TypeVar
+from relaytext.ir.types import AnyDim, FuncType, TensorType, TupleType, Type, TypeVar
 from relaytext.target import VirtualDevice
 
 __all__ = ["structural_equal", "structural_hash"]
@@ -54,9 +54,9 @@ class Labeller:
 
     def attrs(self, attrs: Attrs, op_name: str | None = None) -> str:
         key = id(attrs), op_name
-        if key not in self._attrs:
-            self._attrs[key] = self.value(self.said_by(attrs, op_name)), attrs
-        return self._attrs[key][0]
+        if (known := self._attrs.get(key)) is None:
+            known = self._attrs[key] = self.value(self.said_by(attrs, op_name)), attrs
+        return known[0]
 
     def said_by(self, attrs: Attrs, op_name: str | None) -> Mapping[Any, Any]:
         return essential(attrs, fields_of(op_name, attrs))
@@ -210,9 +210,7 @@ class _Comparison(Labeller):
             return ours == theirs
         if not view:
             return bool(u == v)
-        if type(u) is type(v) is TensorType and u.dtype == v.dtype and _plainly_same(u.shape, v.shape):
-            pass
-        elif not (view == "attrs" and _plainly_same(as_written(u), as_written(v))):
+        if not (_plainly_same(as_written(u), as_written(v)) if view == "attrs" else _same_tensors(u, v)):
             if getattr(self, view)(u) != getattr(self._right, view)(v) or not self._same_symbols(u, v):
                 return False
             if isinstance(u, Type) and u.free_names:  # which mean something else in another scope
@@ -228,6 +226,13 @@ class _Comparison(Labeller):
             forward.setdefault(x, y) == y and backward.setdefault(y, x) == x
             for x, y in zip(ours, theirs, strict=True)
         )
+
+
+def _same_tensors(u: Any, v: Any) -> bool:
+    """Whether two values are tensor types, or tuples of them, and plainly the same."""
+    if type(u) is type(v) is TupleType:
+        return len(u.fields) == len(v.fields) and all(map(_same_tensors, u.fields, v.fields))
+    return type(u) is type(v) is TensorType and u.dtype == v.dtype and _plainly_same(u.shape, v.shape)
 
 
 def _plainly_same(u: Any, v: Any) -> bool:
@@ -302,18 +307,25 @@ def _trace(root: Expr, labeller: Labeller) -> list[Hashable]:
     stack: list[Any] = [root]
     while stack:
         node = stack.pop()
-        if type(node) is ChainMap:
+        kind = type(node)
+        if kind is ChainMap:
             labeller.type_vars = node
         elif node.by_value:
             trace.append(node.label(labeller))
         elif node in numbers:
             trace.append(numbers[node])
+        elif kind is Call:  # as most nodes are
+            numbers[node] = len(numbers)
+            trace.append(node.label(labeller))
+            stack += node.args[::-1]
+            stack.append(node.op)
         else:
             numbers[node] = len(numbers)
-            if type(node) is Function and node.type_params:
+            if kind is Function and node.type_params:
                 stack.append(labeller.enter(node.type_params))
             trace.append(node.label(labeller))
-            stack += node.children()[::-1]
+            if kind is not Var:
+                stack += node.children()[::-1]
     return trace
 
 

@@ -57,11 +57,7 @@ class Call(Expr):
 
     def label(self, labeller: Any) -> Any:
         # An operator's defaults do not count.
-        return (
-            "Call",
-            len(self.args),
-            labeller.attrs(self.attrs, self.op_name),
-        )
+        return "Call", len(self.args), labeller.attrs(self.attrs, self.op_name)
 
 
 class Tuple(Expr):

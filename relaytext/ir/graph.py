@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from functools import cached_property
 from itertools import chain
-from operator import methodcaller
 from typing import Any
 
 from relaytext.errors import RelayTypeError
@@ -107,7 +106,7 @@ class Graph:
 
     @cached_property
     def use_counts(self) -> Counter[Expr]:
-        return Counter(chain.from_iterable(map(methodcaller("operands"), self.order)))
+        return Counter(chain.from_iterable([node.operands() for node in self.order]))
 
     @cached_property
     def binders(self) -> dict[Var, list[Expr]]:

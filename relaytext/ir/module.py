@@ -94,12 +94,14 @@ class Module(Located):
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. The callers of a function whose type changes lose their types."""
         new = Located.replace(self, **changes)
+        if len(new.functions) == 1:
+            return new
         changed = {
             name
             for name, old in self.functions.items()
             if (now := new.functions.get(name, old)) is not old and _signature(old) != _signature(now)
         }
-        if not changed or len(new.functions) == 1:
+        if not changed:
             return new
         cleared = without_stale_calls(new.functions, changed)
         # A function that came with the change was made to go with it.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from operator import methodcaller
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from relaytext.errors import Location, RelayTypeError, RelayValueError, clip
@@ -69,10 +68,11 @@ class Expr(Located):
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. It keeps its type only if nothing that decides it has changed."""
         new = Node.replace(self, **changes)
-        if "checked_type" not in changes and not all(_keeps_type(self, new, key) for key in changes):
-            settle(new, "checked_type", None)
-            if "type_args" in self.declared and "type_args" not in changes:
-                settle(new, "type_args", ())
+        for key in () if "checked_type" in changes else changes:
+            if not _keeps_type(self, new, key):
+                settle(new, "checked_type", None)
+                if "type_args" in self.declared and "type_args" not in changes:
+                    settle(new, "type_args", ())
         return new
 
     def __repr__(self) -> str:
@@ -107,8 +107,10 @@ def same_types(before: Sequence[Expr], after: Sequence[Expr]) -> bool:
 
 
 def _keeps_type(old: Expr, new: Expr, key: str) -> bool:
-    spec, before, after = old.declared[key], getattr(old, key), getattr(new, key)
-    if spec.role == "note" or spec.kind is VirtualDevice or before is after:
+    spec = old.declared[key]
+    if spec.role == "note" or spec.kind is VirtualDevice:
+        return True
+    if (before := getattr(old, key)) is (after := getattr(new, key)):
         return True
     if spec.role == "nested" or spec.role not in CHILD_ROLES:
         return bool(before == after)
@@ -123,7 +125,10 @@ def _brief(node: Expr) -> str:
     return type(node).__name__ if node.children() else repr(node)
 
 
-children_of = methodcaller("children")
+def children_of(node: Expr) -> tuple[Expr, ...]:
+    return node.children()
+
+
 Rows = list[tuple[Expr, list[int]]]
 
 

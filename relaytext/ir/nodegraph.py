@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import re
-from hashlib import sha256
 from itertools import chain
 from threading import Lock
 from typing import Any
@@ -59,6 +58,8 @@ class NodeGraph:
 
     def fingerprint(self, root: int) -> str:
         """A digest of what a node holds, whatever the numbering. Spans and inferred types do not count."""
+        from hashlib import sha256
+
         done = self._fingerprints
         for index in post_order([root], self.children.__getitem__, done):
             node = self.nodes[index]

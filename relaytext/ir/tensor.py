@@ -6,7 +6,6 @@ import math
 import struct
 from collections.abc import Sequence
 from functools import cache, cached_property
-from hashlib import sha256
 from typing import TYPE_CHECKING, Any
 
 from relaytext.errors import RelayTypeError, RelayValueError
@@ -53,7 +52,7 @@ def _bfloat16(number: float) -> bytes:
 def _checked_dtype(dtype: str, shape: Sequence[int], size: int) -> str:
     """The dtype as TVM spells it, provided that ``size`` bytes suit a tensor of it and this shape."""
     kind, bits, lanes = layout(dtype)
-    if kind not in _CODES or len(shape) > _MAX_RANK or any(dim < 0 for dim in shape):
+    if kind not in _CODES or len(shape) > _MAX_RANK or min(shape, default=0) < 0:
         raise RelayValueError(f"a tensor cannot be {_summary(dtype, shape)}")
     needed = math.prod(shape) * -(-bits // 8)
     if size not in (needed, needed * lanes):  # TVM leaves the lanes out of its count
@@ -92,7 +91,7 @@ class Tensor(Frozen):
     packed: bytes
     _start: int
 
-    def __init__(self, dtype: str, shape: tuple[int, ...], data: bytes) -> None:
+    def __init__(self, dtype: str, shape: tuple[int, ...], data: bytes | memoryview) -> None:
         dtype = _checked_dtype(dtype, shape, len(data))
         kind, bits, lanes = layout(dtype)
         head = _HEAD.pack(_MAGIC, 0, 1, 0, len(shape), _CODES[kind], bits, lanes)
@@ -131,11 +130,11 @@ class Tensor(Frozen):
             array = numpy.asarray(value, dtype=dtype)
         except (TypeError, ValueError, OverflowError) as error:
             raise RelayValueError(f"a constant cannot hold this {type(value).__name__}: {error}") from None
-        name = _ML_DTYPES.get(array.dtype.name, array.dtype.name)
-        if name not in (*FORMATS, *_ML_DTYPES.values()):
+        name = _ML_DTYPES.get(own_name := array.dtype.name, own_name)
+        if name not in FORMATS and name not in _ML_DTYPES.values():
             raise RelayTypeError(f"a constant cannot hold {type(value).__name__} of dtype {array.dtype}")
         little = array.astype(array.dtype.newbyteorder("<")) if array.dtype.byteorder == ">" else array
-        return cls(name, array.shape, little.tobytes())
+        return cls(name, array.shape, little.ravel().view("u1").data)
 
     @classmethod
     def unpack(cls, packed: bytes | memoryview) -> tuple[Tensor, memoryview]:
@@ -200,6 +199,8 @@ class Tensor(Frozen):
     def fingerprint(self) -> str:
         if not self.shape and self.dtype in FORMATS:
             return f"{self.summary} {self.item()}"
+        from hashlib import sha256
+
         return f"{self.summary} {sha256(self._with_one_nan()).hexdigest()}"
 
     def _with_one_nan(self) -> bytes | memoryview:

@@ -109,7 +109,7 @@ def _listed(types: Sequence[Type], names: Mapping[str, str]) -> str:
 
 
 def _dim(dim: Any) -> Dim:
-    if isinstance(dim, (AnyDim, Opaque, MetaRef)):
+    if (type(dim) is int and 0 <= dim < 2**63) or isinstance(dim, (AnyDim, Opaque, MetaRef)):
         return dim
     if isinstance(dim, bool) or not hasattr(dim, "__index__"):
         raise RelayTypeError(f"a size is an integer or Any(), not {type(dim).__name__}")

@@ -84,7 +84,7 @@ class Marker:
             return value
         if (model := self._models.get(device)) is None:
             model = self._models[device] = on_device(value, device, constrain_result=True)
-        return Call(model.op, (value,), model.attrs, checked_type=value.checked_type)
+        return model.remade((model.op, value), value.checked_type)
 
     def copied(self, value: Expr, source: VirtualDevice, destination: VirtualDevice) -> Call:
         if (model := self._models.get((source, destination))) is None:

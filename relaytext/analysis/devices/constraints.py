@@ -193,7 +193,11 @@ class Constraints:
                 parts = [FunctionDomain(self._place(end, call)) for end in (move.source, move.destination)]
                 if not move.is_copy:
                     self.bridges.append(Demand(call, call.args[0], parts[1], parts[0]))
-            elif (operator := find_op(name)) and (roles := operator.device_roles(len(call.args))):
+            elif (
+                (operator := find_op(name))
+                and operator.devices
+                and (roles := operator.device_roles(len(call.args)))
+            ):
                 together = DataDomain()
                 parts = [together if role == "T" else self._apart(call, role) for role in roles]
             else:

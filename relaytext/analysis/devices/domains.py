@@ -84,7 +84,8 @@ def root_of(domain: Domain) -> Domain:
 
 def place_of(domain: Domain) -> DataDomain:
     # Above a place there are only places.
-    return root_of(domain.place if type(domain) is FunctionDomain else domain)  # type: ignore[return-value]
+    place = domain.place if type(domain) is FunctionDomain else domain
+    return place if place.parent is None else root_of(place)  # type: ignore[return-value]
 
 
 def parts_of(domain: Domain) -> Sequence[Domain]:

@@ -28,6 +28,20 @@ from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
 _DATA_TYPE_KIND = 5
 
 
+@cache
+def _template(key: str, *names: str) -> str:
+    """The JSON of a node with these fields, for the ``%`` operator to fill from a dict."""
+    fields = ",".join(f'"{name}":"%({name})s"' for name in sorted(names))
+    return f'{{"type_key":"{key}","attrs":{{{fields}}}}}'
+
+
+def _plain(value: object) -> str:
+    """What stands between the quotes of a field that holds its value itself."""
+    return (
+        string(value)[1:-1] if isinstance(value, str) else f"{int(value) if type(value) is bool else value}"
+    )
+
+
 class Encoder:
     """Adds values to a graph, each once.
 
@@ -54,13 +68,8 @@ class Encoder:
         }
 
     def _node(self, key: str, **fields: object) -> int:
-        listed = ",".join(
-            [
-                f'"{k}":{string(v)}' if isinstance(v, str) else f'"{k}":"{v}"'
-                for k, v in sorted(fields.items())
-            ]
-        )
-        return self.add(f'{{"type_key":"{key}","attrs":{{{listed}}}}}')
+        """A field is the index of a node, or a value that has been through ``_plain``."""
+        return self.add(_template(key, *fields) % fields)
 
     def _shared(self, node: str) -> int:
         """A node that is the same wherever it is used."""
@@ -106,14 +115,14 @@ class Encoder:
                 continue
             value = getattr(node, name)
             if is_plain:
-                given[key] = int(value) if isinstance(value, bool) else value
+                given[key] = _plain(value)
             elif value is None or (self._bare and name == "checked_type"):
                 given[key] = 0
             else:
                 # Types and patterns nest deep, so their parts are written with no calls in between.
                 write = self._writers.get(field.kind, self.value)
                 given[key] = self.array(list(map(write, value))) if field.many else write(value)
-        return self._node(type_key(node), **given)
+        return self.add(_template(type_key(node), *given) % given)
 
     # Values
 
@@ -165,8 +174,7 @@ class Encoder:
             if record.fields[name].type not in PLAIN_TYPES:
                 fields[name] = self.value(value, boxed=name == "indices_or_sections")
             else:
-                value = value.value if isinstance(value, Meta) else value
-                fields[name] = int(value) if isinstance(value, bool) else value
+                fields[name] = _plain(value.value if isinstance(value, Meta) else value)
         return (
             self._node(record.type_key, **fields)
             if fields

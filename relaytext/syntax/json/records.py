@@ -12,6 +12,9 @@ from relaytext.ir.ops import Record, RecordField, operators, records
 from relaytext.target import VirtualDevice
 
 _NULL_RECORD = Attrs((), Meta("", None))
+#: The classes that a field takes, by its type.
+_PLAIN: dict[str, Any] = {"int": int, "bool": bool, "float": float, "str": str, "dtype": str}
+_NULLABLE: dict[str, Any] = {"String": str, "list": (tuple, list), "device": VirtualDevice}
 
 
 def record_of(attrs: Attrs, op_name: str | None) -> Record | None:
@@ -45,14 +48,12 @@ def field_values(attrs: Attrs, record: Record) -> dict[str, Any]:
 
 def _check_suits(key: str, value: Any, field: RecordField) -> None:
     value = value.value if isinstance(value, Meta) else value
-    kinds: dict[str, Any] = {"int": int, "bool": bool, "float": float, "str": str, "dtype": str}
-    nullable: dict[str, Any] = {"String": str, "list": (tuple, list), "device": VirtualDevice}
-    if field.type in kinds:
-        suits = isinstance(value, kinds[field.type]) and not (
+    if field.type in _PLAIN:
+        suits = isinstance(value, _PLAIN[field.type]) and not (
             field.type == "int" and not -(2**31) <= value < 2**31
         )
     else:
-        suits = value is None or isinstance(value, nullable.get(field.type, object))
+        suits = value is None or isinstance(value, _NULLABLE.get(field.type, object))
     if not suits and not isinstance(value, (Opaque, ir.MetaRef)):
         wanted = "int32" if field.type == "int" else field.type.lower()
         raise RelayValueError(f"TVM's attribute {key} must be of type {wanted}, not {clip(repr(value))}")

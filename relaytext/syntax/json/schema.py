@@ -73,9 +73,11 @@ def slots(kind: type[Node]) -> tuple[Slot, ...]:
 
 def type_key(value: Any) -> str:
     """TVM's name for the class of a value."""
+    if known := _TYPE_KEYS.get(type(value)):
+        return known
     if isinstance(value, (ir.OpaqueExpr, ir.OpaqueType)) and not isinstance(value.node, str):
         return value.node.type_key
-    return _TYPE_KEYS.get(type(value)) or f"relay.{type(value).__name__}"
+    return f"relay.{type(value).__name__}"
 
 
 class SharedName(str):

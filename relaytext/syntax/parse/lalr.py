@@ -36,11 +36,25 @@ class Unexpected(Exception):
 class Reduction:
     """One rule of the grammar. ``taken`` has the position of each symbol that its method takes."""
 
-    __slots__ = ("column", "method", "length", "takes_latest", "hands_on", "arguments", "symbols")
+    __slots__ = (
+        "column",
+        "method",
+        "length",
+        "takes_latest",
+        "takes_ends",
+        "first",
+        "earlier",
+        "hands_on",
+        "arguments",
+        "symbols",
+    )
 
     def __init__(self, column: int, method: str, length: int, taken: list[int | None]) -> None:
         self.column, self.method, self.length = column, method, length
         self.takes_latest = length == 1 and taken == [0]
+        #: Whether it takes its first symbol and its last, and where those before the last are on the stack.
+        self.takes_ends = length > 1 and taken == [0, length - 1]
+        self.first, self.earlier = 2 - 2 * length, slice(2 - 2 * length, None)
         #: Whether it only gives a symbol another name, and so can be skipped.
         self.hands_on = self.takes_latest and method == "same"
         places = [_ABSENT if position is None else 2 * (position - length) for position in taken]
@@ -99,6 +113,10 @@ def run(start: str, kinds: Iterable[int], builder: Any) -> Any:
             while type(action) is Reduction:
                 if action.takes_latest:
                     value = methods[action.method](builder, value)
+                elif action.takes_ends:
+                    value = methods[action.method](builder, stack[action.first], value)
+                    del stack[action.earlier]
+                    below = stack[-1]
                 else:
                     stack.append(value)
                     stack.append(state)

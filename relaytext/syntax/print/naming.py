@@ -3,27 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 
 from relaytext.ir import Expr, Var, walk
 from relaytext.syntax.grammar.literals import quote, with_sigil
 from relaytext.syntax.print.style import Style
 
 
-@dataclass
 class Precautions:
     """What one print found to be ambiguous, so that the next can avoid it. Nearly always nothing."""
 
-    #: Names that only one variable in the whole file may have.
-    unique: set[str] = field(default_factory=set)
-    #: Names such as ``f.1`` that are used above their binder, and bare would be a field of ``%f``.
-    quoted: set[str] = field(default_factory=set)
-    #: Projections such as ``%t.0`` that need brackets, because a variable has that name.
-    bracketed: set[str] = field(default_factory=set)
-    #: Whether blocks get their temps at once, so that no temp is used above its definition.
-    eager_blocks: bool = False
-    #: Whether each function is printed on its own, since they share what has no temp.
-    functions_apart: bool = False
+    def __init__(self) -> None:
+        #: Names that only one variable in the whole file may have.
+        self.unique: set[str] = set()
+        #: Names such as ``f.1`` that are used above their binder, and bare would be a field of ``%f``.
+        self.quoted: set[str] = set()
+        #: Projections such as ``%t.0`` that need brackets, because a variable has that name.
+        self.bracketed: set[str] = set()
+        #: Whether blocks get their temps at once, so that no temp is used above its definition.
+        self.eager_blocks = False
+        #: Whether each function is printed on its own, since they share what has no temp.
+        self.functions_apart = False
 
 
 class Names:

@@ -50,7 +50,7 @@ def plan_devices(mod: Module, config: CompilationConfig) -> Module:
         for name, new in planned_functions(constraints, given).items()
         if new is not mod[name] and not (was_planned and structural_equal(new, mod[name], map_free_vars=True))
     }
-    return mod.replace(functions={**mod.functions, **changed}) if changed else mod
+    return mod.remade(tuple({**mod.functions, **changed}.values())) if changed else mod
 
 
 def before_defaults(given: Constraints, config: CompilationConfig) -> Constraints:
