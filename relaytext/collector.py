@@ -7,7 +7,7 @@ thread, and never while a function of the user's runs.
 from __future__ import annotations
 
 import gc
-import sys
+import threading
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
@@ -19,7 +19,9 @@ _is_paused = False
 
 def _pause() -> bool:
     global _is_paused
-    if not gc.isenabled() or len(sys._current_frames()) > 1:
+    # Not sys._current_frames(): some releases of Python 3.11 hang in it if a collection starts there.
+    is_alone = threading.current_thread() is threading.main_thread() and threading.active_count() == 1
+    if not (is_alone and gc.isenabled()):
         return False
     _is_paused = True
     gc.disable()

@@ -191,6 +191,20 @@ def test_the_collector_stays_on_for_other_threads():
     assert seen == {True}
 
 
+def test_a_collection_can_start_at_any_point_before_the_pause():
+    script = """
+import gc, threading, relaytext
+for threshold in range(1, 60):
+    gc.collect()
+    gc.set_threshold(threshold)
+    garbage = [threading.local()]  # freeing one takes the interpreter's lock on its list of threads
+    garbage.append(garbage)
+    del garbage
+    relaytext.parse("1")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=120)
+
+
 def test_the_collector_is_as_it_was_in_a_callback_and_afterwards():
     script = """
 import gc, relaytext as rt
