@@ -28,6 +28,8 @@ CHANGES = {
     "find": len,
     "partition": lambda result: str(result).count('Composite="layer"'),
     "pattern rewrite": lambda result: str(result).count("exp("),
+    "typed partition": lambda result: str(result).count('Composite="layer"'),
+    "typed pattern rewrite": lambda result: str(result).count("exp("),
     "rewrite": lambda result: str(result).count("erf("),
 }
 
@@ -109,6 +111,8 @@ def ours(folder):
         "find": lambda: partial(layers.find, module()),
         "partition": lambda: partial(layers.partition, module(), {"Composite": "layer"}),
         "pattern rewrite": lambda: partial(silu.rewrite, module(), SILU_SPELLED_OUT),
+        "typed partition": lambda: partial(layers.partition, module(), {"Composite": "layer"}),
+        "typed pattern rewrite": lambda: partial(silu.rewrite, module(), SILU_SPELLED_OUT),
         "extract": extract,
         "lambda_lift": lambda: partial(rt.lambda_lift, module()),
         "plan_devices": lambda: partial(rt.plan_devices, module(), config),
@@ -170,8 +174,8 @@ def theirs(folder):
             relay.bind, function, {p: relay.Var("new", p.type_annotation) for p in function.params}
         )
 
-    def rewrite(function):
-        return relay.transform.InferType()(tvm.IRModule.from_expr(ToErf().visit(function)))
+    def typed(change, *arguments):
+        return relay.transform.InferType()(tvm.IRModule.from_expr(change(*arguments)))
 
     def find(function):
         nodes = []
@@ -192,10 +196,12 @@ def theirs(folder):
         "equal": lambda: partial(tvm.ir.structural_equal, module(), module()),
         "hash": lambda: partial(tvm.ir.structural_hash, module()),
         "Bind": bind,
-        "rewrite": lambda: partial(rewrite, module()["main"]),
+        "rewrite": lambda: partial(typed, ToErf().visit, module()["main"]),
         "find": lambda: partial(find, module()["main"]),
         "partition": lambda: partial(layers.partition, module()["main"], {"Composite": "layer"}),
         "pattern rewrite": lambda: partial(SpellOutSilu().rewrite, module()["main"]),
+        "typed partition": lambda: partial(typed, layers.partition, module()["main"], {"Composite": "layer"}),
+        "typed pattern rewrite": lambda: partial(typed, SpellOutSilu().rewrite, module()["main"]),
         "lambda_lift": lambda: partial(relay.transform.LambdaLift(), module()),
         "plan_devices": lambda: partial(relay.transform.PlanDevices(config), module()),
         "load_json": lambda: partial(tvm.ir.load_json, stored(folder, "typed.json")),

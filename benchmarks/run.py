@@ -29,7 +29,16 @@ STRESS_JOBS = [
     *("read_log", "graph"),
 ]
 PASS_JOBS = ["rewrite", "find", "partition", "pattern rewrite", "extract", "grouped diff"]
-MODEL_JOBS = [*STRESS_JOBS, *PASS_JOBS, "placement", "load_params", "save_params", "split_params"]
+MODEL_JOBS = [
+    *STRESS_JOBS,
+    *PASS_JOBS,
+    "typed partition",
+    "typed pattern rewrite",
+    "placement",
+    "load_params",
+    "save_params",
+    "split_params",
+]
 WEIGHT_JOBS = ["parse and decode", "print", "equal", "hash", "load_json", "save_json"]
 CHAIN_JOBS = ["parse", "infer_types", "print", "equal", "diff", "Bind", "plan_devices", "check", "load_json"]
 #: TVM's syntax pass alone reads one function, and no devices.

@@ -66,15 +66,9 @@ class Hit(NamedTuple):
     nodes: dict[Expr, Expr]
     #: The parts whose two operands matched the other way round.
     swapped: tuple[Expr, ...]
-
-    @property
-    def parameters(self) -> list[Var]:
-        """The wildcards that stand for values. One can also stand for the operator of a call."""
-        return [var for var in self.template.wildcards if type(self.nodes[var]) not in (Op, Constructor)]
-
-    @property
-    def inputs(self) -> list[Expr]:
-        return [self.nodes[var] for var in self.parameters]
+    #: The wildcards that stand for values, and those values. One can also stand for the operator of a call.
+    parameters: list[Var]
+    inputs: list[Expr]
 
 
 class Miss(NamedTuple):
@@ -137,8 +131,12 @@ class Template:
                     node, passed = nodes[part], passed + 1
                     if why := _detail_differs(part, node, type_of):
                         break
-            yield Miss(passed, node, why) if why else Hit(self, nodes, swapped)
+            yield Miss(passed, node, why) if why else self._hit(nodes, swapped)
         raise RelayValueError(f"this pattern can match its operands in more than {MAX_ORDERS:,} orders")
+
+    def _hit(self, nodes: dict[Expr, Expr], swapped: tuple[Expr, ...]) -> Hit:
+        parameters = [var for var in self.wildcards if type(nodes[var]) not in (Op, Constructor)]
+        return Hit(self, nodes, swapped, parameters, [nodes[var] for var in parameters])
 
 
 Why = Callable[[], str] | None

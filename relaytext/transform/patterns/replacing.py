@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from relaytext.analysis.devices.places import planned_devices
 from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
 from relaytext.ir import Attrs, Call, Expr, Function, Graph, Module, Op, Var, rebuild
+from relaytext.ir.declare import settle
 from relaytext.ir.expr import signature_of
 from relaytext.ir.order import post_order
 from relaytext.ir.spelling import PLAIN
@@ -113,8 +113,9 @@ class Wrapper:
         """Whether it lies in no composite, and nothing but its result is used outside it."""
         root = match.nodes[match.template.root]
         inner = {match.nodes[part] for part in match.template.inner}
-        uses = Counter([operand for node in inner for operand in node.operands() if not operand.is_atom])
-        is_closed = all(uses[node] == self._graph.use_counts[node] for node in inner if node is not root)
+        hidden = inner - {root}
+        uses = [each for node in inner for each in node.operands() if not each.is_atom and each in hidden]
+        is_closed = len(uses) == sum([self._graph.use_counts[node] for node in hidden if not node.is_atom])
         return is_closed and root not in self._in_composites and inner.isdisjoint(match.inputs)
 
     def wrapped(self, node: N, chosen: Mapping[Expr, Hit]) -> N:
@@ -155,4 +156,5 @@ class Wrapper:
             copies[part] = made[node]
         device = devices.get(root, UNCONSTRAINED)
         function = Function(params, made[root], self._type_of(root), (), self._attrs, device)
-        return function.remade(function.children(), signature_of(function)) if root.checked_type else function
+        settle(function, "checked_type", root.checked_type and signature_of(function))
+        return function
