@@ -3,11 +3,13 @@ import sys
 from itertools import islice
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 from support import CORPUS, nodes
 
 import relaytext as rt
 from relaytext import Call, Function, Let, Module, Op, Var
+from relaytext.analysis.types import inference
 from relaytext.testing import reduce, reductions, strategies
 
 ROW = "Tensor[(4), float32]"
@@ -152,7 +154,7 @@ def test_no_candidate_is_nested_too_deep_to_print():
     def still_fails(candidate):
         return rt.print(candidate).count("if") == 510
 
-    lets = "".join(f"let %v{i + 1} = if (%c) {{ %v{i} }} else {{ %c }};" for i in range(510))
+    lets = "".join(f"let %v{i + 1} = if (%c) {{ %v{i} }} else {{ %v0 }};" for i in range(510))
     _, smaller = islice(reductions(rt.parse(f"fn (%c, %v0) {{ {lets} %v510 }}"), still_fails), 2)
     assert 0 < len(nodes(smaller, Let)) < 510
 
@@ -167,6 +169,47 @@ def test_an_input_that_does_not_fail_is_refused():
 def test_a_well_typed_program_loses_all_other_operators(module):
     needed = sorted(operators(module))[-1:]
     assert operators(reduced(module, *needed)[0]) - {"on_device", "device_copy"} <= set(needed)
+
+
+def stripped(module):
+    """Without the types that inference finds again, those of weights among them."""
+    calls = [call for call in nodes(module, Call) if call.op_name in ("nn.bias_add", "nn.batch_norm")]
+    inferable = {arg for call in calls for arg in call.args[1:] if arg is not call.args[0]}
+    inferable = inferable & set(module["main"].params) | {let.var for let in nodes(module, Let)}
+
+    def rule(old, new):
+        if old in inferable:
+            return new.replace(type_annotation=None, checked_type=None)
+        return new.remade(new.children()) if new.checked_type else new
+
+    return rt.ir.rebuild(module, rule)
+
+
+@settings(max_examples=60)
+@given(strategies.modules(well_typed=True), st.booleans(), st.randoms(use_true_random=True))
+def test_every_candidate_of_a_well_typed_program_is_well_typed(module, is_typed, random):
+    module = module if is_typed else stripped(module)
+    assume(None not in inference(module).types.values())
+
+    def still_fails(candidate):
+        assert not rt.check(candidate), rt.print(candidate)  # which also notes a ty= comment that is untrue
+        assert None not in inference(candidate).types.values(), rt.print(candidate)
+        return candidate is module or random.random() < 0.3
+
+    reduce(module, still_fails)
+
+
+def test_a_parameter_is_annotated_when_the_call_that_told_its_type_goes():
+    result, tried = reduced(f"fn (%x: {ROW}, %b) {{ (nn.bias_add(%x, %b, axis=0), %b + %b) }}", "add")
+    assert all(None not in inference(candidate).types.values() for candidate in tried)
+    assert_is(result, f"fn (%b: {ROW}) {{ %b + %b }}")
+
+
+@pytest.mark.parametrize("middle", ["npu.scale(%x)", "add(%x, 1)"], ids=["unknown", "ill-typed"])
+def test_what_follows_a_call_without_a_type_is_reduced_too(middle):
+    module = rt.parse(f"fn (%x: {ROW}) {{ sin(nn.relu(erf(nn.dropout(abs({middle})).0))) }}")
+    result = reduce(module, lambda candidate: "erf" in operators(candidate))
+    assert_is(result, f"fn (%x: {ROW}) {{ erf(%x) }}")
 
 
 @given(strategies.modules())

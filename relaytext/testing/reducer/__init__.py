@@ -9,6 +9,7 @@ from typing import Any
 from relaytext import ir
 from relaytext.analysis import check, check_devices
 from relaytext.analysis.problems import require_module
+from relaytext.analysis.types import inference
 from relaytext.errors import RelayValueError
 from relaytext.ir import Module
 from relaytext.ir.limits import MAX_BLOCKS
@@ -27,7 +28,7 @@ _LARGE = 2000
 def reduce(mod: Module, still_fails: Callable[[Module], object]) -> Module:
     """A module as small as can be found for which ``still_fails`` holds, as it must for ``mod``.
 
-    Candidates are well formed, and well typed as far as ``mod`` states its types.
+    Candidates are well formed, and well typed if ``mod`` is.
 
     >>> import relaytext
     >>> mod = relaytext.parse("fn (%x: float32) { exp(abs(%x)) * tanh(%x) }")
@@ -74,12 +75,15 @@ def size_of(mod: Module) -> tuple[int, int, int, int]:
 
 
 def _is_zeros(node: ir.Expr) -> bool:
-    return isinstance(node, ir.Call) and not node.args and repr(node.op) == "zeros"
+    return isinstance(node, ir.Call) and not node.args and node.op_name == "zeros"
 
 
-def _mistakes(mod: Module) -> list[int]:
-    errors = [sum(problem.severity == "error" for problem in find(mod)) for find in (check, check_devices)]
-    return [*errors, _is_too_deep(mod)]
+def _mistakes(mod: Module) -> Iterator[int]:
+    """What no candidate may have more of. TVM refuses a program in which a type cannot be inferred."""
+    for find in (check, check_devices):
+        yield sum(problem.severity == "error" for problem in find(mod))
+    yield _is_too_deep(mod)
+    yield None in inference(mod).types.values()
 
 
 def _is_too_deep(mod: Module) -> bool:
@@ -98,7 +102,7 @@ class _Search:
         self.best, self._size = mod, size_of(mod)
         self._still_fails = still_fails
         self._survey: Survey | None = None
-        self._mistakes = _mistakes(mod)
+        self._mistakes = list(_mistakes(mod))
         self._tried: set[int] = set()
 
     def make(self, move: Move) -> Iterator[Module]:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from relaytext import ir
 from relaytext.ir import Expr, Function, Let
+from relaytext.ir.graph import inputs_of
 from relaytext.ir.order import post_order
-from relaytext.testing.reducer.known_types import suits_a_parameter, tuple_type
-from relaytext.testing.reducer.survey import Redirects, Survey
+from relaytext.testing.reducer.survey import Redirects, Survey, suits_a_parameter
 
 
 def is_computed(node: Expr) -> bool:
@@ -77,11 +78,11 @@ def returning(
     survey: Survey, entry: Function, lets: Sequence[Let], results: Sequence[Expr], as_tuple: bool
 ) -> Function:
     """An entry with other results. It states their type and device if it stated those of the old."""
-    types = [survey.types[result] for result in results if result in survey.types]
-    if len(results) == 1 and not as_tuple:
-        body, type_ = results[0], next(iter(types), None)
-    else:
-        body, type_ = ir.Tuple(results), tuple_type(types) if len(types) == len(results) else None
+    body = results[0] if len(results) == 1 and not as_tuple else ir.Tuple(results)
+    type_ = survey.types.get(body)
+    if type_ is None and all(result in survey.types for result in results):
+        with suppress(ValueError):  # the type may be too deep or too large to build
+            type_ = ir.TupleType([survey.types[result] for result in results])
     for let in reversed(lets):
         body = let.replace(body=body, checked_type=None)
     device = entry.virtual_device
@@ -116,6 +117,4 @@ def _orphans(
 
 
 def _outside_blocks(node: Expr) -> Sequence[Expr]:
-    if isinstance(node, (Function, Let)):
-        return ()
-    return node.children()[:1] if isinstance(node, (ir.If, ir.Match)) else node.children()
+    return () if isinstance(node, Let) else inputs_of(node)

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from relaytext import ir
 from relaytext.ir import Call, Expr, Function, Module
 from relaytext.ir.attrs import as_written
-from relaytext.ir.expr import dependencies
+from relaytext.ir.equality import same_but_for_widths
 from relaytext.ir.order import post_order
 from relaytext.testing.reducer.cutting import can_be_cut, cut, flatten, results_of, returning, spine
-from relaytext.testing.reducer.known_types import alike
 from relaytext.testing.reducer.survey import Redirects, Survey
+from relaytext.transform.extracting import needed_by
 
 
 class Sites(NamedTuple):
@@ -44,34 +44,20 @@ def _without(items: Sequence[Any], indexes: set[int]) -> list[Any]:
 
 def drop_functions(survey: Survey) -> Sites:
     """``@main`` stays, or else the last function: a tool that finds none fails, but for another reason."""
-    functions = survey.module.functions
+    module, functions = survey.module, survey.module.functions
 
     def apply(names: Sequence[str]) -> Module:
-        roots = functions.keys() - names or list(functions)[:1]
-        kept = set(post_order(roots, lambda name: list(survey.calls.get(name, ()))))
-        return survey.module.replace(functions={name: f for name, f in functions.items() if name in kept})
+        kept = needed_by(module, map(ir.GlobalVar, functions.keys() - names or list(functions)[:1]))
+        return module.replace(functions=kept.functions)
 
     return Sites([name for name in functions if name != "main"], apply)
 
 
 def drop_data_types(survey: Survey) -> Sites:
     module, types = survey.module, survey.module.type_definitions
-    owners = {c.name_hint: name for name, data in types.items() for c in data.constructors}
-
-    def named_by(part: Any) -> Sequence[Any]:
-        if isinstance(part, str):
-            return [t for c in types[part].constructors for t in c.inputs] if part in types else ()
-        if isinstance(part, ir.GlobalTypeVar):
-            return [part.name_hint]
-        if isinstance(part, ir.Type):
-            return [*part.parts(), *([part.func] if isinstance(part, ir.TypeCall) else [])]
-        if isinstance(part, (ir.Constructor, ir.Op)):
-            return [owners[repr(part)]] if repr(part) in owners else ()
-        stated = [getattr(part, key, None) for key in ("checked_type", "type_annotation", "ret_type")]
-        return [*filter(None, stated), *getattr(part, "type_args", ()), *dependencies(part)]
 
     def apply(names: Sequence[str]) -> Module:
-        kept = set(post_order([*(types.keys() - names), *module.functions.values()], named_by))
+        kept = needed_by(module, [*(types.keys() - names), *module.functions.values()]).type_definitions
         return module.replace(type_definitions={name: data for name, data in types.items() if name in kept})
 
     return Sites(list(types), apply)
@@ -205,10 +191,15 @@ def _bypass(options_of: Callable[[Survey, Expr], Sequence[Redirects]], which: in
 def _of_same_type(survey: Survey, node: Expr) -> list[Redirects]:
     if isinstance(node, ir.Match):
         return list(filter(None, (_clause_alone(survey, node, clause) for clause in node.clauses)))
-    found = alike(node)
-    if not found and isinstance(node, Call) and node in survey.types:
-        found = [arg for arg in node.args if survey.types.get(arg) == survey.types[node]]
-    return [{node: other} for other in found]
+    if isinstance(node, ir.If):
+        return [{node: node.true_branch}, {node: node.false_branch}]
+    whole = node.tuple_value if isinstance(node, ir.TupleGetItem) else node
+    if isinstance(node, ir.TupleGetItem) and isinstance(whole, ir.Tuple):
+        return [{node: field} for field in whole.fields[node.index : node.index + 1]]
+    if not isinstance(whole, Call) or (wanted := survey.types.get(node)) is None:
+        return []
+    typed = [arg for arg in whole.args if arg in survey.types]
+    return [{node: arg} for arg in typed if same_but_for_widths(survey.types[arg], wanted)]
 
 
 def _clause_alone(survey: Survey, match: ir.Match, clause: ir.Clause) -> Redirects | None:

@@ -3,18 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import cached_property
-from itertools import count
 
 from relaytext import ir
-from relaytext.analysis import placement
-from relaytext.ir import Expr, Function, Module, Var
+from relaytext.ir import Expr, Function, Module, TensorType, TupleType, Type, Var
 from relaytext.ir.expr import dependencies, unannotated
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
-from relaytext.target import UNCONSTRAINED, VirtualDevice
-from relaytext.testing.reducer.known_types import known_types, suits_a_parameter, zeros
+from relaytext.transform.extracting import Cutter
 
 #: What is to stand in the place of some nodes. The replacements may hold nodes that are replaced in turn.
 Redirects = dict[Expr, Expr]
@@ -24,18 +21,32 @@ def globals_in(root: Expr) -> set[str]:
     return {node.name_hint for node in post_order([root], dependencies) if isinstance(node, ir.GlobalVar)}
 
 
-class Survey:
-    def __init__(self, module: Module) -> None:
-        self.module = module
-        graph = ir.Graph(module)
-        self.order, self.users = graph.order, graph.users
-        self._stand_ins: dict[Expr, Expr | None] = {}
-        taken = {node.name_hint for node in self.order if isinstance(node, Var)}
-        self._new_names = (name for number in count() if (name := f"input{number}") not in taken)
+def suits_a_parameter(type_: Type) -> bool:
+    """Whether it is the type of data, and TVM's parser reads it as we print it."""
+    if isinstance(type_, TensorType):
+        return bool(type_.shape) or type_.dtype.startswith(("int", "uint", "float", "bool"))
+    is_data = isinstance(type_, (TupleType, ir.TypeCall, ir.GlobalTypeVar))
+    return is_data and all(map(suits_a_parameter, type_.parts()))
 
-    @cached_property
-    def types(self) -> dict[Expr, ir.Type]:
-        return known_types(self.module)
+
+def _zeros(type_: Type) -> Expr | None:
+    """An expression of this type that needs nothing else, if there is one."""
+    if isinstance(type_, TupleType):
+        fields = list(filter(None, map(_zeros, type_.fields)))
+        return ir.Tuple(fields) if len(fields) == len(type_.fields) else None
+    if not isinstance(type_, TensorType) or not all(isinstance(dim, int) for dim in type_.shape):
+        return None
+    if not type_.shape and type_.dtype in ("float32", "int32", "bool"):
+        return ir.const(0, type_.dtype)
+    attrs = ir.Attrs({"shape": type_.shape, "dtype": type_.dtype})
+    return ir.Call(ir.Op("zeros"), (), attrs, checked_type=type_)
+
+
+class Survey(Cutter):
+    def __init__(self, module: Module) -> None:
+        super().__init__(module)
+        self.order, self.users = self.graph.order, self.graph.users
+        self._stand_ins: dict[Expr, Expr | None] = {}
 
     @cached_property
     def calls(self) -> dict[str, set[str]]:
@@ -57,13 +68,14 @@ class Survey:
         """In order, the lets whose value can take the place of their variable: all but the recursive."""
         rank = {node: index for index, node in enumerate(self.order)}
         lets = [node for node in self.order if isinstance(node, ir.Let)]
-        counts = Counter(let.var for let in lets)
 
         def is_recursive(let: ir.Let) -> bool:
             users, is_function = self.users[let.var], isinstance(unannotated(let.value), Function)
             return is_function and bool(users) and rank[users[0]] <= rank[let.value]
 
-        return dict.fromkeys(let for let in lets if counts[let.var] == 1 and not is_recursive(let))
+        return dict.fromkeys(
+            let for let in lets if len(self.graph.binders[let.var]) == 1 and not is_recursive(let)
+        )
 
     @cached_property
     def _sealed(self) -> set[Expr]:
@@ -78,25 +90,6 @@ class Survey:
             roots += [node for node in owners if owners[node] > 1]
         return set(post_order(roots, children_of))
 
-    @cached_property
-    def _devices(self) -> Mapping[Expr, VirtualDevice]:
-        """Where values are, if the entries say so of their own parameters. Each is spelled as in the text."""
-        stated = [param.virtual_device for entry in self.entries for param in entry.params]
-        stated += [entry.virtual_device for entry in self.entries]
-        if all(device.is_fully_unconstrained for device in stated):
-            return {}
-        stated += [node.virtual_device for node in self.order if isinstance(node, (Var, Function))]
-        calls = [node for node in self.order if isinstance(node, ir.Call)]
-        stated += [
-            value for call in calls for value in call.attrs.values() if isinstance(value, VirtualDevice)
-        ]
-        spelled = {device: device for device in reversed(stated)}
-        found = placement(self.module).devices.items()
-        return {node: spelled[device] for node, device in found if device in spelled}
-
-    def device_of(self, node: Expr) -> VirtualDevice:
-        return self._devices.get(node, UNCONSTRAINED)
-
     def stand_in(self, node: Expr) -> Expr | None:
         """A new parameter of the node's type, or else zeros. None if its type is not known."""
         if node not in self._stand_ins:
@@ -104,16 +97,19 @@ class Survey:
             if type_ is None or not suits_a_parameter(type_):
                 self._stand_ins[node] = None
             elif node in self._sealed:
-                self._stand_ins[node] = zeros(type_)
+                self._stand_ins[node] = _zeros(type_)
             else:
-                name = next(self._new_names)
-                self._stand_ins[node] = Var(name, type_, self.device_of(node), checked_type=node.checked_type)
+                self._stand_ins[node] = self.parameter_for(node)
         return self._stand_ins[node]
 
     def edited(self, redirects: Redirects, names: Iterable[str] | None = None) -> Module:
         """The module, or the named functions of it, with nodes replaced. Entries gain what stands in."""
         functions = self.module.functions if names is None else {name: self.module[name] for name in names}
-        done = ir.replacements(functions.values(), redirects=redirects)
+        # A parameter without an annotation gets one if a use goes, since that may have told its type.
+        bare = [param for entry in self.entries for param in entry.params if not param.type_annotation]
+        bare = [param for param in bare if any(user in redirects for user in self.users[param])]
+        annotated: Redirects = {p: new for p in bare if isinstance(new := self.stand_in(p), Var)}
+        done = ir.replacements(functions.values(), redirects=annotated | redirects)
         fresh = {var for var in self._stand_ins.values() if isinstance(var, Var)}
         for entry in self.entries:
             if isinstance(function := done.get(entry), Function) and function is not entry:
@@ -124,5 +120,5 @@ class Survey:
         used = dict.fromkeys(node for node in ir.walk(function.body) if isinstance(node, Var))
         # TVM infers the type of a parameter without one from its uses, so it goes with the last of them.
         kept = [p for p in function.params if p in used or p.type_annotation or not self.users[p]]
-        params = (*kept, *[var for var in used if var in fresh])
+        params = tuple(dict.fromkeys([*kept, *[var for var in used if var in fresh]]))
         return function if params == function.params else function.replace(params=params, checked_type=None)
