@@ -160,7 +160,7 @@ def shapes(root, tvm):
 def weights(root, tvm):
     folder = with_input(root, "weights", text := stress.weights(50))
     rt.save_params(rt.split_params(rt.parse(text))[1], folder / "input.params")
-    yield listing("50 MB of weights", folder, [*WEIGHT_JOBS, "load_params", "save_params"], tvm, 2)
+    yield listing("50 MB of weights", folder, [*WEIGHT_JOBS, "load_params", "save_params"], tvm, 3)
 
 
 def targets(root, tvm):

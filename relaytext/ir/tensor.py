@@ -20,6 +20,7 @@ __all__ = ["Tensor"]
 _MAGIC = 0xDD5E40F096B4A13F
 _HEAD = struct.Struct("<QQiiIBBh")  # magic, zero, device type, device number, rank, code, bits, lanes
 _MAX_RANK = 64
+LONGEST_HEADER = _HEAD.size + 8 * (_MAX_RANK + 2)
 # Only the process that registered a custom dtype knows its name, so here it goes by its code.
 _CODES = CODES | {f"custom[{code}]": code for code in range(129, 256)}
 _KINDS = {code: kind for kind, code in _CODES.items()}
@@ -66,8 +67,11 @@ def _summary(dtype: str, shape: Sequence[int]) -> str:
     return f"{dtype}[{', '.join(map(str, shape[: _MAX_RANK + 1]))}]"
 
 
-def _read_header(packed: bytes | memoryview) -> tuple[str, tuple[int, ...], int, int]:
-    """The dtype and shape of a tensor in TVM's binary form, and where its data starts and ends."""
+def read_header(packed: bytes, available: int) -> tuple[str, tuple[int, ...], int, int]:
+    """The dtype and shape of a tensor in TVM's binary form, and where its data starts and ends.
+
+    ``packed`` holds at least its header. ``available`` is how many bytes there are in all.
+    """
     try:
         magic, _, _, _, rank, code, bits, lanes = _HEAD.unpack_from(packed)
         *shape, size = struct.unpack_from(f"<{min(rank, _MAX_RANK + 1) + 1}q", packed, _HEAD.size)
@@ -76,7 +80,7 @@ def _read_header(packed: bytes | memoryview) -> tuple[str, tuple[int, ...], int,
     if magic != _MAGIC or code not in _KINDS:
         raise RelayValueError("a tensor does not start with a header that TVM writes")
     start = _HEAD.size + 8 * len(shape) + 8
-    if size > (present := len(packed) - start):
+    if size > (present := available - start):
         raise RelayValueError(f"a tensor declares {size:,} bytes of data, but only {present:,} are present")
     dtype = _checked_dtype(str(DataType(_KINDS[code], bits, lanes)), shape, size)
     return dtype, tuple(shape), start, start + size
@@ -137,12 +141,14 @@ class Tensor(Frozen):
         return cls(name, array.shape, little.ravel().view("u1").data)
 
     @classmethod
-    def unpack(cls, packed: bytes | memoryview) -> tuple[Tensor, memoryview]:
-        """The tensor at the start of some bytes in TVM's binary form, and the bytes after it."""
-        dtype, shape, start, end = _read_header(packed)
+    def unpack(cls, packed: bytes) -> Tensor:
+        """From TVM's binary form."""
+        dtype, shape, start, end = read_header(packed, len(packed))
+        if end < len(packed):
+            raise RelayValueError(f"a tensor declares {end - start:,} bytes of data, but more are present")
         self = cls.__new__(cls)
-        vars(self).update(dtype=dtype, shape=shape, packed=bytes(packed[:end]), _start=start)
-        return self, memoryview(packed)[end:]
+        vars(self).update(dtype=dtype, shape=shape, packed=packed, _start=start)
+        return self
 
     @classmethod
     def decode(cls, encoded: str) -> Tensor:
@@ -153,10 +159,7 @@ class Tensor(Frozen):
             packed = pybase64.b64decode(encoded, validate=True)
         except ValueError:
             raise RelayValueError("a tensor is cut short or is not valid base64") from None
-        self, rest = cls.unpack(packed)
-        if rest:
-            raise RelayValueError(f"a tensor declares {len(self.data):,} bytes of data, but more are present")
-        return self
+        return cls.unpack(packed)
 
     @property
     def data(self) -> memoryview:

@@ -45,24 +45,25 @@ def check_writable(path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
         raise PermissionError(errno.EACCES, "this file is read-only", os.fspath(path))
 
 
-def write_file(path: PathLike, data: bytes, inputs: Iterable[PathLike] = ()) -> None:
+def write_file(path: PathLike, data: bytes | list[bytes], inputs: Iterable[PathLike] = ()) -> None:
     """Give a file new content. It keeps its owner, its permissions and its links. See ``check_writable``."""
+    pieces = data if isinstance(data, list) else [data]
     try:
         if (descriptor := descriptor_of(path)) is not None:
             with open(descriptor, "wb", closefd=False) as stream:  # opening it by name would empty it
-                stream.write(data)
+                stream.writelines(pieces)
         elif os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe
-            Path(path).write_bytes(data)
+            Path(path).write_bytes(b"".join(pieces))
         else:
             check_writable(path, inputs)
             target = Path(os.path.realpath(path))
-            if not _replace(target, data):
-                _overwrite(target, data)
+            if not _replace(target, pieces):
+                _overwrite(target, b"".join(pieces))
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def _replace(target: Path, data: bytes) -> bool:
+def _replace(target: Path, pieces: list[bytes]) -> bool:
     """Put a new file in the target's place, in one step. False if a new file could not pass for the old."""
     import shutil
 
@@ -77,7 +78,7 @@ def _replace(target: Path, data: bytes) -> bool:
                     os.chown(scratch, old.st_uid, old.st_gid)
                 shutil.copystat(target, scratch)
                 os.utime(scratch)
-            stream.write(data)
+            stream.writelines(pieces)
         os.replace(scratch, target)
     except OSError as error:
         # The folder or the owner is not ours to use, or the file is mounted where it is.

@@ -6,25 +6,31 @@ import io
 import math
 import os
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip
 from relaytext.ir import Tensor
 from relaytext.ir.limits import MAX_UNPACKED
-from relaytext.ir.tensor import FORMATS
+from relaytext.ir.tensor import FORMATS, LONGEST_HEADER, read_header
 from relaytext.syntax.disk import PathLike, write_file
 
 PARAMS_MAGIC = (0xF7E58D4F05049CB7).to_bytes(8, "little")
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _COUNT = struct.Struct("<Q")
+#: The most dimensions that every release of numpy allows.
+_NUMPY_RANK = 32
+
+#: Reads the tensor that a stream has reached, given what its header says.
+_Reader = Callable[[io.BufferedIOBase, str, tuple[int, ...], int, int], Any]
 
 
 def load_params(path: PathLike) -> dict[str, Any]:
     """The arrays in a ``.params`` or ``.npz`` file. One whose dtype numpy lacks stays a ``Tensor``."""
-    tensors = read_params(Path(_checked(path)).read_bytes(), os.fspath(path))
-    return {name: tensor.as_weight() for name, tensor in tensors.items()}
+    with Path(_checked(path)).open("rb") as file:
+        found = _read(file if file.seekable() else io.BytesIO(file.read()), os.fspath(path), _next_array)
+    return {name: value.as_weight() if type(value) is Tensor else value for name, value in found.items()}
 
 
 def save_params(params: Mapping[str, Any], path: PathLike) -> None:
@@ -39,19 +45,25 @@ def _checked(path: PathLike) -> PathLike:
 
 
 def read_params(data: bytes, file_name: str) -> dict[str, Tensor]:
-    tensors: dict[str, Tensor] = {}
+    return _read(io.BytesIO(data), file_name, _next_tensor)
+
+
+def _read(stream: io.BufferedIOBase, file_name: str, next_value: _Reader) -> dict[str, Any]:
+    values: dict[str, Any] = {}
     try:
-        if not data.startswith((PARAMS_MAGIC, *ZIP_MAGICS)):
+        if not (magic := stream.read(len(PARAMS_MAGIC))).startswith((PARAMS_MAGIC, *ZIP_MAGICS)):
             raise RelayValueError("this is neither TVM's .params nor numpy's .npz")
-        for name, tensor in _read_tvm(data) if data.startswith(PARAMS_MAGIC) else _read_npz(data):
-            if tensors.setdefault(name, tensor) is not tensor:
+        is_tvms = magic == PARAMS_MAGIC
+        for name, value in _read_tvm(stream, next_value) if is_tvms else _read_npz(magic + stream.read()):
+            if values.setdefault(name, value) is not value:
                 raise RelayValueError(f"two weights are named {clip(name)}")
     except RelayTextError as error:
         raise RelayValueError(f"{file_name}: {error}") from None
-    return tensors
+    return values
 
 
-def params_as_bytes(params: Mapping[str, Any], path: PathLike) -> bytes:
+def params_as_bytes(params: Mapping[str, Any], path: PathLike) -> list[bytes]:
+    """The file in pieces, since to join them would copy every weight again."""
     suffix = Path(path).suffix.lower()
     if suffix not in (".params", ".npz"):
         raise RelayValueError(f"{os.fspath(path)}: the name of a file of weights must end in .params or .npz")
@@ -59,21 +71,20 @@ def params_as_bytes(params: Mapping[str, Any], path: PathLike) -> bytes:
         raise RelayTypeError("expected a mapping from names to arrays")
     tensors = {name: Tensor.of(value) for name, value in params.items()}
     try:
-        return _as_npz(tensors) if suffix == ".npz" else _as_tvm(tensors)
+        return [_as_npz(tensors)] if suffix == ".npz" else _as_tvm(tensors)
     except UnicodeError:
         raise RelayValueError("the name of a weight cannot be written in UTF-8") from None
 
 
-def _read_tvm(data: bytes) -> Iterator[tuple[str, Tensor]]:
+def _read_tvm(stream: io.BufferedIOBase, next_value: _Reader) -> Iterator[tuple[str, Any]]:
     """After the magic and a zero come the count of names, the names, the count again, and the tensors."""
-    rest = memoryview(data)[2 * _COUNT.size :]
+    length = stream.seek(0, os.SEEK_END)
+    stream.seek(2 * _COUNT.size)
 
-    def take(size: int) -> memoryview:
-        nonlocal rest
-        if size > len(rest):
+    def take(size: int) -> bytes:
+        if size > length - stream.tell():
             raise RelayValueError("the file is cut short within its list of names")
-        taken, rest = rest[:size], rest[size:]
-        return taken
+        return stream.read(size)
 
     def count() -> int:
         return int.from_bytes(take(_COUNT.size), "little")
@@ -83,19 +94,38 @@ def _read_tvm(data: bytes) -> Iterator[tuple[str, Tensor]]:
         raise RelayValueError(f"the file has {len(names):,} names for {tensors:,} tensors")
     for name in names:
         try:
-            tensor, rest = Tensor.unpack(rest)
+            at = stream.tell()
+            header = read_header(stream.read(LONGEST_HEADER), length - at)
+            stream.seek(at)
+            yield name, next_value(stream, *header)
         except RelayValueError as error:
             raise RelayValueError(f"{clip(name)}: {error}") from None
-        yield name, tensor
-    if rest:
+    if stream.tell() < length:
         raise RelayValueError("there is more in the file after its last tensor")
 
 
-def _as_tvm(tensors: Mapping[str, Tensor]) -> bytes:
+def _next_tensor(stream: io.BufferedIOBase, dtype: str, shape: tuple[int, ...], start: int, end: int) -> Any:
+    return Tensor.unpack(stream.read(end))
+
+
+def _next_array(stream: io.BufferedIOBase, dtype: str, shape: tuple[int, ...], start: int, end: int) -> Any:
+    """The data goes straight from the file into the array, if numpy can surely hold it."""
+    if dtype not in FORMATS or start == end or len(shape) > _NUMPY_RANK:
+        return _next_tensor(stream, dtype, shape, start, end)
+    import numpy
+
+    array = numpy.empty(shape, numpy.dtype(dtype).newbyteorder("<"))
+    stream.seek(start, os.SEEK_CUR)
+    if stream.readinto(array.reshape(-1).view("u1").data) < end - start:
+        raise RelayValueError("the file was cut short while it was read")
+    return array
+
+
+def _as_tvm(tensors: Mapping[str, Tensor]) -> list[bytes]:
     count = _COUNT.pack(len(tensors))
     names = [name.encode("utf-8", "surrogateescape") for name in tensors]
     head = [PARAMS_MAGIC, _COUNT.pack(0), count, *(_COUNT.pack(len(name)) + name for name in names), count]
-    return b"".join([*head, *(tensor.packed for tensor in tensors.values())])
+    return [*head, *(tensor.packed for tensor in tensors.values())]
 
 
 def _read_npz(data: bytes) -> Iterator[tuple[str, Tensor]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from relaytext.analysis.devices.annotations import (
@@ -85,6 +85,7 @@ class Constraints:
         #: Every annotation, with the place that it speaks of.
         self.claims: list[tuple[Claim, DataDomain]] = []
         self._globals: dict[str, Domain] = {}
+        self._roles = cache(_device_roles)
         self._moves_by_attrs: dict[tuple[int, str], Transfer | None] = {}
 
         # First what each node says of itself, then uses from the top, so that a conflict shows at a use.
@@ -193,11 +194,7 @@ class Constraints:
                 parts = [FunctionDomain(self._place(end, call)) for end in (move.source, move.destination)]
                 if not move.is_copy:
                     self.bridges.append(Demand(call, call.args[0], parts[1], parts[0]))
-            elif (
-                (operator := find_op(name))
-                and operator.devices
-                and (roles := operator.device_roles(len(call.args)))
-            ):
+            elif roles := self._roles(name, len(call.args)):
                 together = DataDomain()
                 parts = [together if role == "T" else self._apart(call, role) for role in roles]
             else:
@@ -231,9 +228,9 @@ class Constraints:
     def _use_operands(self, node: Expr) -> None:
         domain = self.domains[node]
         if type(node) is Call:
-            wanted = self.parameters.get(node) or [domain] * len(node.args)
-            for arg, parameter in zip(node.args, wanted, strict=True):
-                self._use(node, arg, parameter)
+            wanted = self.parameters.get(node)
+            for position, arg in enumerate(node.args):
+                self._use(node, arg, wanted[position] if wanted else domain)
         elif type(node) is Function:
             assert isinstance(domain, FunctionDomain)
             for operand in self.operands[node][len(node.params) :]:
@@ -276,6 +273,10 @@ class Constraints:
             if len(still_open) == len(self.bridges):
                 return
             self.bridges = still_open[::-1]
+
+
+def _device_roles(name: str, count: int) -> str:
+    return operator.device_roles(count) if (operator := find_op(name)) else ""
 
 
 def _is_split(node: Expr) -> bool:
