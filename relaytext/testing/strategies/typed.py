@@ -29,7 +29,7 @@ from relaytext.testing.strategies.specimens import Breeder, located
 
 FLOAT, INT, BOOL = (TensorType((), dtype) for dtype in ("float32", "int32", "bool"))
 _MAX_DEPTH = 3
-_MAX_STEPS = 16
+_MAX_STEPS = 20
 _MAX_RANK = 5
 _MAX_ELEMENTS = 20_000
 _MAX_CONSTANT = 600
@@ -112,7 +112,7 @@ class Typed(Choices):
         """The next value, or None at the end of the block."""
         block = self._block
         # The first step draws what the others do, so that the shrinker can move any of them to the front.
-        if not self.index(3 if block.depth else 10) and value:
+        if not self.index(3 if block.depth else 16) and value:
             return None
         self._fuel -= 1
         steps: list[Callable[[Value], Value]] = [self._let, self._move, self._move, self._tuple]
@@ -197,7 +197,7 @@ class Typed(Choices):
             names = self.pick(options)
             # A flag for each of several, so that the shrinker can drop any of them.
             first, *rest = [name for name in names if len(names) == 1 or self.index(24)] or names[:1]
-            may_start = not self._block.keeps_type and (not self.index(4) or value is None)
+            may_start = not self._block.keeps_type and (not self.index(3) or value is None)
             if result := self._call(first, value, may_start):
                 for name in rest:
                     result = self._call(name, result, may_start=False) or result
