@@ -131,3 +131,10 @@ def test_so_do_the_callers_of_those():
 def test_a_variable_loses_its_type_with_its_value():
     module = rt.parse("fn (%x: int8) { let %v /* ty=int8 */ = abs(%x) /* ty=int8 */; %v }")
     assert "ty=" not in str(rt.DFPattern("abs(%x)").rewrite(module, "acme.f(%x)"))
+
+
+def test_a_global_loses_its_type_when_its_function_becomes_ill_typed():
+    typed = rt.infer_types(rt.parse("def @g(%x: float32) { abs(%x) } def @main(%y: float32) { @g(%y) }"))
+    edited = rt.DFPattern("abs(%x)").rewrite(typed, 'cast(%x, dtype="float16")')
+    assert edited["main"].body.op.checked_type is None
+    assert_true_types(edited)

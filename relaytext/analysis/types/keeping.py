@@ -75,6 +75,7 @@ class TypeKeeper:
             each: found for each, found in types.items() if each.checked_type and not self._holds(each, found)
         }
         mistaken = {each.node for each in problems}
+        untrue |= {each: None for each in mistaken if type(each) is Function}  # a global loses its type
         for each in types:  # a variable loses its type with its value
             if each.binds and type(each) is not Function and each not in self._originals:
                 is_lost = each in mistaken or any(types.get(value) is None for value in inputs_of(each))
