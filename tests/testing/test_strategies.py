@@ -58,7 +58,10 @@ def test_every_kind_of_thing_is_reached():
     assert any(map(is_shared, modules))
     assert any(module.attrs for module in modules)
     for module in modules:
-        assert not [p for p in rt.check(module) if "bound" in p.message or "scope" in p.message]
+        graph = rt.ir.Graph(module)
+        assert not graph.free
+        assert not graph.out_of_scope
+        assert all(len(binders) == 1 for binders in graph.binders.values())
 
 
 def operators(*modules):
