@@ -305,7 +305,9 @@ def _trace(root: Expr, labeller: Labeller) -> list[Hashable]:
     trace: list[Hashable] = []
     numbers: dict[Expr, int] = {}
     stack: list[Any] = [root]
-    while stack:
+    while True:  # Python 3.11 leaves a loop with a condition unoptimised for its first eight calls
+        if not stack:
+            return trace
         node = stack.pop()
         kind = type(node)
         if kind is ChainMap:
@@ -326,7 +328,6 @@ def _trace(root: Expr, labeller: Labeller) -> list[Hashable]:
             trace.append(node.label(labeller))
             if kind is not Var:
                 stack += node.children()[::-1]
-    return trace
 
 
 def hash_with(labeller: Labeller, root: Expr) -> int:
