@@ -113,7 +113,7 @@ def _substituted(graph: Graph, values: Mapping[Var, Expr]) -> Expr:
     if same_types(list(given), list(given.values())) or not any(node.checked_type for node in graph.order):
         new = replacements([root], given=given, order=graph.order, keeps_types=True).get(root, root)
     else:
-        new = rebuilt(root, graph, lambda old, new: given.get(old, new))  # type: ignore[call-overload]
+        new = rebuilt(root, graph, lambda old, new: given.get(old, new), Graph(*given.values()).order)  # type: ignore[call-overload]
     is_mixed = any(value.source and value.source.lacks_entries for value in given.values())
     return kept_apart([new], root.source)[0] if is_mixed else new
 

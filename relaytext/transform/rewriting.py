@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, TypeVar, overload
 
 from relaytext import ir
@@ -13,13 +13,13 @@ from relaytext.ir.rebuilding import Rule
 N = TypeVar("N", bound=Module | Expr)
 
 
-def rebuilt(node: N, graph: ir.Graph, rule: Rule) -> N:
-    """``rebuild``, for a caller that has the graph of the node already."""
+def rebuilt(node: N, graph: ir.Graph, rule: Rule, fixed: Collection[Expr] = ()) -> N:
+    """``rebuild``, for a caller that has the graph of the node already. ``fixed`` nodes are not copied."""
     result: Any
     if any(each.checked_type for each in graph.order):
         from relaytext.analysis.types.keeping import TypeKeeper
 
-        keeper = TypeKeeper(node, rule)
+        keeper = TypeKeeper(node, rule, fixed)
         result = keeper.finished(ir.rebuild(node, keeper.step, order=graph.order))
     else:
         result = ir.rebuild(node, rule, order=graph.order)

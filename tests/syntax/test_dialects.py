@@ -26,6 +26,7 @@ def test_a_scalar_without_a_suffix_has_the_dtype_of_its_comment(digits, dtype, v
 
 def test_a_suffix_wins_over_the_comment():
     assert rt.parse_expr("2f /* ty=float64 */").data.dtype == "float32"
+    assert_reads_back(rt.const(2).replace(checked_type=rt.TensorType((), "int64")))
 
 
 def test_the_attributes_of_a_debug_build_come_back():

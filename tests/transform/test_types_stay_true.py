@@ -138,3 +138,11 @@ def test_a_global_loses_its_type_when_its_function_becomes_ill_typed():
     edited = rt.DFPattern("abs(%x)").rewrite(typed, 'cast(%x, dtype="float16")')
     assert edited["main"].body.op.checked_type is None
     assert_true_types(edited)
+
+
+def test_bind_puts_an_expression_in_as_it_is():
+    main = rt.infer_types(rt.parse("fn (%x: Tensor[(2i64), int8]) { abs(%x) }"))["main"]
+    value = op.negative(rt.Var("y", rt.TensorType((2,), "int8")))
+    bound = rt.Bind(main, {main.params[0]: value})
+    assert bound.body.args[0] is value
+    assert bound.body.checked_type.shape == (2,)

@@ -41,8 +41,8 @@ def images(count):
 
 
 def run(tvm, module, data):
-    # TVM leaves a composite to its accelerator, and runs one itself only after this pass.
-    theirs = tvm.relay.transform.InlineComposites("npu")(tvm.relay.transform.InferType()(rt.to_tvm(module)))
+    # TVM leaves a composite to its accelerator, and runs one itself only once this pass has opened it.
+    theirs = tvm.relay.transform.DefuseOps()(tvm.relay.transform.InferType()(rt.to_tvm(module)))
     executor = tvm.relay.create_executor("graph", theirs, tvm.cpu(), "llvm")
     return executor.evaluate()(data).numpy()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from relaytext.analysis.types import NodeTyper, inference
@@ -26,12 +26,14 @@ class TypeKeeper:
     reach further, through a variable or a global, and the whole result is inferred again.
     """
 
-    def __init__(self, node: Module | Expr, rule: Rule) -> None:
+    def __init__(self, node: Module | Expr, rule: Rule, fixed: Collection[Expr] = ()) -> None:
+        """The ``fixed`` nodes, which the rule may bring in, are the caller's and are never copied."""
         self._typer = NodeTyper(node if isinstance(node, Module) else None)
         self._rule = rule
         self._originals: set[Expr] = set()
         #: What each node that was seen so far has become, now that it has its type.
-        self._typed: dict[Expr, Expr] = {}
+        self._typed: dict[Expr, Expr] = {each: each for each in fixed}
+        self._fixed = set(fixed)
         self._reaches_further = False
 
     def step(self, old: Expr, new: Expr) -> Expr:
@@ -88,7 +90,7 @@ class TypeKeeper:
 
     def _holds(self, node: Expr, found: Type | None) -> bool:
         if node not in self._originals:
-            return node.checked_type == found
+            return node in self._fixed or node.checked_type == found
         # What the rule did not touch keeps the text's own spelling of its type, or its lack of one.
         return node.checked_type is None or (
             found is not None and same_but_for_widths(node.checked_type, found)

@@ -18,6 +18,8 @@ from relaytext.syntax.grammar.lexer import LITERALS, terminal
 REBOUND = "-malformed-ir"
 #: The dtypes whose scalars TVM prints as literals.
 LITERAL_DTYPES = frozenset({"int16", "int32", "int64", "float16", "float32", "float64", "bool"})
+#: Those of them that had no suffix until TVM 0.7.
+WIDE_DTYPES = ("int64", "float64")
 
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _UNESCAPES = {escape: char for char, escape in _ESCAPES.items()}

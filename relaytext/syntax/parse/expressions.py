@@ -36,6 +36,7 @@ from relaytext.ir.ops import operators
 from relaytext.ir.spelling import PLAIN, Spelling, Text
 from relaytext.syntax.grammar.lexer import Fault, is_comment, lexer_for, terminal
 from relaytext.syntax.grammar.literals import (
+    WIDE_DTYPES,
     is_capitalised,
     is_signature,
     read_scalar,
@@ -122,7 +123,7 @@ class ExpressionBuilder(StatementBuilder):
             return None
         while is_comment(self.tokens[at := at + 1]):
             if terminal("ANNOTATION").fullmatch(self.tokens[at]) and (found := self.annotation(at)[0]):
-                return next((dtype for dtype in ("int64", "float64") if found == TensorType((), dtype)), None)
+                return next((dtype for dtype in WIDE_DTYPES if found == TensorType((), dtype)), None)
         return None
 
     def _is_numbered_constructor(self, at: int) -> bool:

@@ -19,6 +19,7 @@ from relaytext.ir.spelling import DeviceName, Frame
 from relaytext.syntax.grammar.lexer import terminal
 from relaytext.syntax.grammar.literals import (
     LITERAL_DTYPES,
+    WIDE_DTYPES,
     is_capitalised,
     is_signature,
     is_word,
@@ -318,6 +319,8 @@ class Style:
         if data.shape or not self.is_literal(data):
             own = ir.Constant(data) if self.unshares_constants else node
             return self.table.refer(CONSTANT, lambda encoder: encoder.expr(own), id(own))
+        if data.dtype == "int32" and self.as_read and getattr(node.checked_type, "dtype", "") in WIDE_DTYPES:
+            return f"{self.scalar(data)}i32"  # with no suffix, a false comment would decide its dtype
         if id(data) not in self._texts:
             self._texts[id(data)] = self.scalar(data)
         return self._texts[id(data)]
