@@ -136,7 +136,7 @@ class Decoder:
         return VirtualDevice.absent(ref.index) if ref.type_key == DEVICE else ref
 
     def _array(self) -> tuple[Any, ...]:
-        return tuple([self._values[item] for item in self._graph.children[self._index]])
+        return tuple(map(self._values.__getitem__, self._graph.children[self._index]))
 
     def _map(self) -> Any:
         items, names = self._array(), self._graph.nodes[self._index].get("keys")
@@ -187,10 +187,14 @@ class Decoder:
         return UNCONSTRAINED if is_open else VirtualDevice(code, number, target, scope)
 
     def _span(self) -> ir.Span:
-        numbers = [
-            _integer(self._fields.get(key, "0")) for key in ("line", "end_line", "column", "end_column")
-        ]
-        return ir.Span(self._get("source_name", str, ""), *numbers)
+        field = self._fields.get
+        return ir.Span(
+            self._get("source_name", str, ""),
+            _integer(field("line", "0")),
+            _integer(field("end_line", "0")),
+            _integer(field("column", "0")),
+            _integer(field("end_column", "0")),
+        )
 
     # The nodes that differ from their declarations
 

@@ -183,7 +183,9 @@ def _check_order(graph: NodeGraph, orphans: list[int]) -> None:
     order = post_order([*orphans, graph.root], children.__getitem__)
     if len(order) < len(children):  # some cannot be reached
         order += post_order(range(len(children)), children.__getitem__, set(order))
-    rank = dict(zip(order, range(len(order)), strict=True))
+    rank = [0] * len(order)
+    for position, index in enumerate(order):
+        rank[index] = position
     for index, below in enumerate(children):
         for child in below:
             if rank[child] >= rank[index]:

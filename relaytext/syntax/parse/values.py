@@ -122,7 +122,7 @@ class ValueBuilder(Builder):
         return TypeCall(GlobalTypeVar(read_word(self.tokens[at])), self.spelled_out(args))
 
     def tuple_type(self, fields: list[Type | None] | None) -> Type:
-        return TupleType(self.spelled_out(fields))
+        return TupleType.make(tuple(self.spelled_out(fields)))
 
     def function_type(self, params: tuple[TypeVar, ...] | None, args: Any, result: Type | None) -> Type:
         self.close_type_params(params)

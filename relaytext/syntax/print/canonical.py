@@ -57,5 +57,5 @@ class CanonicalStyle(Style):
         return "\n".join(filter(None, map(str.rstrip, super().primfn(function).split("\n"))))
 
     def comment(self, node: ir.Expr) -> str:
-        absent = isinstance(node, ir.Constant) and isinstance(node.data, ir.MetaRef)
+        absent = type(node) is ir.Constant and isinstance(node.data, ir.MetaRef)
         return f" /* ty={self.type(node.checked_type)} */" if absent and node.checked_type else ""

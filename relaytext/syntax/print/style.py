@@ -172,13 +172,13 @@ class Style:
 
     def call_attrs(self, attrs: Attrs, op_name: str | None) -> str:
         key = id(attrs), op_name
-        if key not in self._attrs:
+        if (text := self._attrs.get(key)) is None:
             for short in short_devices(op_name, attrs):
                 VirtualDevice.parse(attrs[short])  # a string that names no device would not read back
-            self._attrs[key] = (
+            text = self._attrs[key] = (
                 self.value(attrs[RECORD]) if self._is_record(attrs) else self.spell_attrs(attrs, op_name)
             )
-        return self._attrs[key]
+        return text
 
     def _is_record(self, attrs: Attrs) -> bool:
         record = as_written(attrs).get(RECORD)
