@@ -109,8 +109,13 @@ class Module(Located):
         return new.remade(tuple([cleared[name] if name in kept else f for name, f in new.functions.items()]))
 
     def remade(self, children: tuple[Any, ...], checked_type: Any = None) -> Self:
-        """A copy with as many other functions, which bring in nothing from another text."""
-        return self.make(*(self.arguments() | {"functions": _functions(self.functions, children)}).values())
+        return self.after_pass(dict(zip(self.functions, children, strict=True)))
+
+    def after_pass(self, functions: Mapping[str, Any]) -> Self:
+        """A copy with functions that a pass has made from its own, so that they are known to go together."""
+        return self.make(
+            *(self.arguments() | {"functions": _functions(functions, [*functions.values()])}).values()
+        )
 
     def __getitem__(self, key: str | GlobalVar) -> Any:
         if (name := _name(key)) not in self.functions:

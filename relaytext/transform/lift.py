@@ -124,7 +124,7 @@ class _Lifter:
 
         done = replacements(self.roots.values(), rule, order=self.order, keeps_types=True)
         rewritten = {name: done[function] for name, function in self.roots.items() if function in done}
-        return self.mod.replace(functions=self.functions | rewritten)
+        return self.mod.after_pass(self.functions | rewritten)
 
     def within(self, parent: Expr, old: Expr, new: Expr) -> Expr:
         """A function had its device written on it. The call that makes its closure may need that too."""
