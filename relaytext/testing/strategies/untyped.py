@@ -96,8 +96,7 @@ class Untyped(Values):
         if isinstance(node, ir.Var) or node in self._needs:
             return node
         if notes := self._notes():
-            # Old texts give the dtype of a number in its comment, so there a made-up type would change it.
-            node = node.replace(**notes | ({"checked_type": None} if _is_number(node) else {}))
+            node = node.replace(**notes)
         self._needs[node] = {*ir.free_vars(node), *map(id, self.type_vars)}
         return node
 
@@ -210,7 +209,3 @@ class Untyped(Values):
 def _portable_operators() -> list[str]:
     """Those that name no device, which must come from the devices that were asked for."""
     return [name for name, op in operators().items() if all(f.type != "device" for f in op.fields.values())]
-
-
-def _is_number(node: ir.Expr) -> bool:
-    return isinstance(node, ir.Constant) and isinstance(node.data, ir.Tensor) and not node.data.shape
