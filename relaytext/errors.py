@@ -106,7 +106,7 @@ def clip(text: str, width: int = 60) -> str:
 
 def printable(text: str) -> str:
     """A name or a label from a file, without the control characters that a terminal would obey."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def near_miss(word: str, choices: Iterable[str], sigil: str = "") -> str:

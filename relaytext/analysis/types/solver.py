@@ -84,6 +84,7 @@ class Solver:
         self._results: dict[Function, Term] = {}
         self._local_functions: dict[Var, Function] = {}
         self._constants: dict[object, Type] = {}
+        self._constructor_types: dict[str, Type] = {}
         self._lets: dict[Var, Let] = {}
 
     def solve(self, roots: Sequence[Expr]) -> list[Expr]:
@@ -258,9 +259,14 @@ class Solver:
     def _constructor(self, node: Constructor) -> Term:
         if node.name_hint not in self._data_types:
             return self._unknown(node)
+        if known := self._constructor_types.get(node.name_hint):
+            return known
         data, fields = self._data_types[node.name_hint], self._constructors[node.name_hint].inputs
         made = TypeCall(data.header, data.type_vars)
-        return compound(FuncType, data.type_vars, [*map(as_term, fields), made])
+        whole = compound(FuncType, data.type_vars, [*map(as_term, fields), made])
+        if isinstance(whole, Type):  # each use has holes of its own
+            self._constructor_types[node.name_hint] = whole
+        return whole
 
     # Operators
 

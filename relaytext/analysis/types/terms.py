@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from operator import is_
 from typing import Any, TypeAlias
 
 from relaytext.errors import clip
@@ -67,15 +68,15 @@ def compound(kind: type, detail: Any, parts: Sequence[Any]) -> Term:
 def taken_apart(term: Term) -> Compound | None:
     """The inverse of ``compound``. It is None for a term that has no parts."""
     term = resolved(term)
-    if isinstance(term, Compound):
+    if type(term) is Compound:
         return term
-    if isinstance(term, (TupleType, RefType)):
-        return Compound(type(term), None, term.parts())
-    if isinstance(term, FuncType):
-        return Compound(FuncType, term.type_params, term.parts())
-    if isinstance(term, TypeCall):
+    if type(term) is TypeCall:
         return Compound(TypeCall, term.func, term.args)
-    return Compound(TypeCall, term, ()) if isinstance(term, GlobalTypeVar) else None
+    if type(term) is TupleType or type(term) is RefType:
+        return Compound(type(term), None, term.parts())
+    if type(term) is FuncType:
+        return Compound(FuncType, term.type_params, term.parts())
+    return Compound(TypeCall, term, ()) if type(term) is GlobalTypeVar else None
 
 
 def _last(hole: Hole) -> Hole:
@@ -166,13 +167,12 @@ def instantiated(function: Compound, given: Iterable[Term] = ()) -> Sequence[Ter
 
 def as_term(written: Type) -> Term:
     """An annotation, with a hole for each part that TVM had left open or that cannot be read."""
-    if isinstance(written, OpaqueType):
+    if type(written) is OpaqueType:
         return Hole()
-    if (whole := None if type(written) is TensorType else taken_apart(written)) is None:
+    parts = [*map(as_term, written.parts())]
+    if all(map(is_, parts, written.parts())) or (whole := taken_apart(written)) is None:
         return written
-    parts = [as_term(part) for part in written.parts()]
-    is_whole = all(isinstance(part, Type) for part in parts)
-    return written if is_whole else Compound(whole.kind, whole.detail, parts)
+    return Compound(whole.kind, whole.detail, parts)
 
 
 def described(term: Term, depth: int = 0) -> str:
@@ -193,6 +193,11 @@ def described(term: Term, depth: int = 0) -> str:
     if whole.kind is RefType:
         return f"ref({parts[0]})"
     return f"({', '.join(parts)}{',' * (len(whole.parts) == 1)})"
+
+
+def _plain_data_type(term: Term) -> str | None:
+    """The name of a data type that has no arguments."""
+    return term.func.name_hint if type(term) is TypeCall and not term.args else None
 
 
 def _loosened(term: Term, loose: Type) -> Term:
@@ -239,7 +244,7 @@ class Unifier:
             return a
         if isinstance(left, Hole) or isinstance(right, Hole):
             return self._fill(a, left, b, right)
-        if isinstance(left, TensorType) and isinstance(right, TensorType):
+        if type(left) is TensorType and type(right) is TensorType:
             merged: Term = self._tensors(left, right)
         else:
             done = {} if done is None else done
@@ -300,7 +305,7 @@ class Unifier:
         return a
 
     def _compounds(self, a: Term, b: Term, done: dict[tuple[int, int], Term], depth: int) -> Term:
-        if isinstance(a, TypeCall) and not a.args and a == b:
+        if (name := _plain_data_type(a)) and name == _plain_data_type(b):
             return a
         check_extent("type", depth)
         left, right = taken_apart(a), taken_apart(b)
@@ -315,11 +320,11 @@ class Unifier:
             # A generic function can stand where one with fewer type parameters is wanted.
             detail = min(left.detail, right.detail, key=len)
             ours, theirs, done = instantiated(left, detail), instantiated(right, detail), {}
-        elif left.kind is TypeCall and left.detail != right.detail:
+        elif left.kind is TypeCall and left.detail.name_hint != right.detail.name_hint:
             raise Mismatch
         parts = []
         for one, other in zip(ours, theirs, strict=True):
             parts.append(self.unify(one, other, done, depth))
-        if detail is left.detail and all(new is old for new, old in zip(parts, ours, strict=True)):
+        if detail is left.detail and all(map(is_, parts, ours)):
             return a
         return compound(left.kind, detail, parts)
