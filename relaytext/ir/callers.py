@@ -12,7 +12,7 @@ from relaytext.ir.expr import Call, Function
 from relaytext.ir.graph import Graph
 from relaytext.ir.node import Expr, GlobalVar, type_of
 from relaytext.ir.order import post_order
-from relaytext.ir.rebuilding import rebuild
+from relaytext.ir.rebuilding import replacements
 from relaytext.ir.types import Type
 
 
@@ -66,11 +66,17 @@ def without_stale_calls(functions: Mapping[str, Any], changed: set[str]) -> dict
     changed = set(
         post_order(changed, lambda name: [c for c in callers.get(name, ()) if not functions[c].ret_type])
     )
-    for name in {name for callee in changed for name in callers.get(callee, ()) if name != callee}:
-        graph = Graph(functions[name])
-        uses = [node for node in graph.order if type(node) is GlobalVar and node.name_hint in changed]
-        inferred = [var for var in graph.bound if var.checked_type and not var.type_annotation]
-        functions[name] = rebuild(
-            functions[name], given={node: node.remade(()) for node in (*uses, *inferred)}
-        )
-    return functions
+    stale = {name for callee in changed for name in callers.get(callee, ()) if name != callee}
+    if not stale:
+        return functions
+    graphs = [Graph(functions[name]) for name in stale]
+    nodes = {node for graph in graphs for node in graph.order}
+    uses = [node for node in nodes if type(node) is GlobalVar and node.name_hint in changed]
+    inferred = [
+        var for graph in graphs for var in graph.bound if var.checked_type and not var.type_annotation
+    ]
+    # Functions that share a node are rebuilt together. Two copies of it would bind the same variables.
+    inner = {node for node in nodes if not node.is_atom}
+    roots = [function for function in functions.values() if not inner.isdisjoint(Graph(function).order)]
+    done = replacements(roots, given={node: node.remade(()) for node in (*uses, *inferred)})
+    return {name: done.get(function, function) for name, function in functions.items()}

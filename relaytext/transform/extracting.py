@@ -126,8 +126,8 @@ def extract(mod: Module, outputs: Expr | Sequence[Expr], inputs: Expr | Sequence
         renamed = {
             g: g.replace(name_hint=name) for g in known if isinstance(g, GlobalVar) and g.name_hint == "main"
         }
-        functions = {key: ir.rebuild(f, given=renamed, keeps_types=True) for key, f in functions.items()}
-        main = ir.rebuild(main, given=renamed, keeps_types=True)
+        done: dict[Expr, Any] = ir.replacements([*functions.values(), main], given=renamed, keeps_types=True)
+        functions, main = {key: done.get(f, f) for key, f in functions.items()}, done.get(main, main)
     frame = mod.spelling.frame and Frame(mod.spelling.frame.header)
     return rest.replace(functions={**functions, "main": main}, spelling=Spelling(frame=frame))
 

@@ -128,6 +128,14 @@ def test_so_do_the_callers_of_those():
     assert "ty=" not in str(rt.parse(text).with_function("a", rt.parse_expr("fn () { True }")))
 
 
+def test_callers_that_share_a_closure_still_share_it():
+    typed = rt.infer_types(rt.parse("def @f() { 1 } def @g() { fn (%x: int8) { @f() } }"))
+    typed = typed.with_function("h", rt.Function([], typed["g"].body))
+    changed = typed.with_function("f", rt.parse_expr("fn () { 2f }"))
+    assert changed["g"].body is changed["h"].body
+    assert changed["g"].body.body.checked_type is None
+
+
 def test_a_variable_loses_its_type_with_its_value():
     module = rt.parse("fn (%x: int8) { let %v /* ty=int8 */ = abs(%x) /* ty=int8 */; %v }")
     assert "ty=" not in str(rt.DFPattern("abs(%x)").rewrite(module, "acme.f(%x)"))
