@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 
 from relaytext.cli import FINE
-from relaytext.cli.fmt import report_renames
+from relaytext.cli.fmt import add_style_option, print_program
 from relaytext.cli.inputs import name_of, read_input
 from relaytext.cli.nodes import HELP, find_node
 from relaytext.errors import RelayValueError
-from relaytext.syntax.print.writer import STYLES, write
+from relaytext.syntax.print.writer import write
 from relaytext.transform.extracting import around, extract
 
 
@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="values to make parameters of",
     )
     parser.add_argument("--radius", type=int, metavar="N", help="the steps that --around goes each way (2)")
-    parser.add_argument("--style", choices=STYLES, help="the default keeps the file's own spelling")
+    add_style_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,6 +46,5 @@ def run(args: argparse.Namespace) -> int:
             mod, find_node(mod, args.around, name), 2 if args.radius is None else args.radius
         )
     printed = write(extract(mod, outputs, inputs), args.style)
-    report_renames(printed, name)
-    print(printed.text, end="" if printed.text.endswith("\n") else "\n")
+    print_program(printed, name)
     return FINE

@@ -63,6 +63,16 @@ def _tidy(path: str, args: argparse.Namespace) -> int:
     return FINE
 
 
+def add_style_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--style", choices=STYLES, help="the default keeps the file's own spelling")
+
+
+def print_program(printed: Printed, file_name: str) -> None:
+    """The output of a command that makes one program from another."""
+    report_renames(printed, file_name)
+    print(printed.text, end="" if printed.text.endswith("\n") else "\n")
+
+
 def report_renames(printed: Printed, file_name: str) -> None:
     for node, old, new in printed.renamed:
         print(

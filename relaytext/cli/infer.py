@@ -8,11 +8,11 @@ import sys
 
 from relaytext.analysis.types import TypeCheckError, infer_types
 from relaytext.cli import FINE, FOUND
-from relaytext.cli.fmt import report_renames
+from relaytext.cli.fmt import add_style_option, print_program
 from relaytext.cli.inputs import name_of, read_input
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir.types import AnyDim, Dim
-from relaytext.syntax.print.writer import STYLES, write
+from relaytext.syntax.print.writer import write
 
 _SIZE = r"(?:[0-9]{1,18}|\?)"
 
@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME=SHAPE",
         help="another shape for a parameter of @main, such as data=8,3,224,224; ? is an unknown size",
     )
-    parser.add_argument("--style", choices=STYLES, help="the default keeps the file's own spelling")
+    add_style_option(parser)
 
 
 def _input(text: str) -> tuple[str, list[Dim]]:
@@ -49,6 +49,5 @@ def run(args: argparse.Namespace) -> int:
     except TypeCheckError as error:
         print(error if error.problems[0].location else f"{name_of(args.file)}: {error}", file=sys.stderr)
         return FOUND
-    report_renames(printed, name_of(args.file))
-    print(printed.text, end="" if printed.text.endswith("\n") else "\n")
+    print_program(printed, name_of(args.file))
     return FINE

@@ -6,13 +6,13 @@ import argparse
 import sys
 
 from relaytext.cli import FINE
-from relaytext.cli.fmt import report_renames
+from relaytext.cli.fmt import add_style_option, print_program
 from relaytext.cli.inputs import name_of, read_bytes, read_input
 from relaytext.errors import RelayValueError, clip
 from relaytext.ir import Constant, MetaRef, Module, walk
 from relaytext.syntax.disk import write_file
 from relaytext.syntax.params import params_as_bytes, read_params
-from relaytext.syntax.print.writer import STYLES, write
+from relaytext.syntax.print.writer import write
 from relaytext.transform.params import bind_params, main_of, split_params, with_random_constants
 
 
@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     mode.add_argument(
         "--random", metavar="SEED", type=int, nargs="?", const=0, help="make up the constants that are absent"
     )
-    parser.add_argument("--style", choices=STYLES, help="the default keeps the file's own spelling")
+    add_style_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,8 +46,7 @@ def run(args: argparse.Namespace) -> int:
         raise RelayValueError("the seed cannot be negative")
     else:
         printed = write(with_random_constants(mod, args.random), args.style)
-    report_renames(printed, name_of(args.file))
-    print(printed.text, end="" if printed.text.endswith("\n") else "\n")
+    print_program(printed, name_of(args.file))
     return FINE
 
 

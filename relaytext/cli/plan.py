@@ -6,9 +6,9 @@ import argparse
 import sys
 
 from relaytext.cli import FINE, FOUND
-from relaytext.cli.fmt import report_renames
+from relaytext.cli.fmt import add_style_option, print_program
 from relaytext.cli.inputs import name_of, read_input
-from relaytext.syntax.print.writer import STYLES, write
+from relaytext.syntax.print.writer import write
 from relaytext.target import CompilationConfig
 from relaytext.transform import DeviceConflictError, plan_devices
 
@@ -16,7 +16,7 @@ from relaytext.transform import DeviceConflictError, plan_devices
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a program, or - for standard input")
     add_targets(parser, required=True)
-    parser.add_argument("--style", choices=STYLES, help="the default keeps the file's own spelling")
+    add_style_option(parser)
 
 
 def add_targets(parser: argparse.ArgumentParser, required: bool) -> None:
@@ -38,6 +38,5 @@ def run(args: argparse.Namespace) -> int:
     except DeviceConflictError as error:
         print(error, file=sys.stderr)
         return FOUND
-    report_renames(printed, name_of(args.file))
-    print(printed.text, end="" if printed.text.endswith("\n") else "\n")
+    print_program(printed, name_of(args.file))
     return FINE
