@@ -27,7 +27,6 @@ from relaytext.ir import (
 from relaytext.ir.dtypes import layout
 from relaytext.ir.expr import signature_of
 from relaytext.ir.limits import MAX_UNPACKED
-from relaytext.ir.order import post_order
 from relaytext.ir.tensor import FORMATS
 from relaytext.target import UNCONSTRAINED
 from relaytext.transform.bind import Bind
@@ -78,7 +77,7 @@ def split_params(mod: Any) -> tuple[Any, dict[str, Any]]:
     closed: list[Expr] = [
         node for node in order if isinstance(node, Function) and node.attrs and node is not main
     ]
-    enclosed = set(post_order(closed, lambda node: node.children()))
+    enclosed = set(Graph(*closed).order)
     taken = {node.name_hint for node in order if isinstance(node, Var)}
     names = (name for number in count() if (name := f"p{number}") not in taken)
     params: dict[Expr, Var] = {}

@@ -104,7 +104,7 @@ class Wrapper:
     """Puts matches into functions."""
 
     def __init__(self, node: Module | Expr, graph: Graph, type_of: TypeOf, attrs: Attrs) -> None:
-        self._node, self._graph, self._type_of, self._attrs = node, graph, type_of, attrs
+        self._graph, self._type_of, self._attrs = graph, type_of, attrs
         self._devices = planned_devices(node)
         composites = [each for each in graph.order if type(each) is Function and "Composite" in each.attrs]
         self._in_composites = set(Graph(*composites).order)
