@@ -8,11 +8,7 @@
 import typing
 from importlib import import_module
 
-from relaytext import hooks as hooks
-
 __version__ = "0.2.0"
-
-hooks.text_of = lambda node: import_module("relaytext.syntax.print.writer").without_metadata(node)
 
 # A name's module is imported on first use, which keeps `import relaytext` and the pytest plugin cheap.
 # The names of relaytext.ir are public too, and it lists them itself.
@@ -24,12 +20,12 @@ _NAMES = {
     ),
     "syntax.parse.reader": "parse parse_expr",
     "syntax.print.writer": "print",
-    "loading": "load",
-    "syntax.files": "save",
-    "syntax.params": "load_params save_params",
+    "files.loading": "load",
+    "files.programs": "save",
+    "files.params": "load_params save_params",
     "transform.params": "split_params",
     "syntax.json.exchange": "from_tvm load_json save_json to_tvm",
-    "syntax.logs": "read_log",
+    "files.logs": "read_log",
     "analysis": "check check_devices functions_by_target placement vm_param_devices",
     "analysis.types": "TypeCheckError infer_types",
     "op": "op",
@@ -37,6 +33,17 @@ _NAMES = {
     "transform": "Bind ExprBinder lambda_lift plan_devices rebuild rewrite substitute_bound_vars",
     "transform.patterns": "DFPattern Found",
     "transform.extracting": "extract",
+    "transform.inlining": "inline",
+    "transform.folding": "fold_constants",
+    "transform.eliminating": "eliminate_common_subexpr eliminate_dead_code",
+    "transform.simplifying": "simplify",
+    "transform.regions": "partition_graph",
+    "evaluation.machine": "evaluate",
+    "evaluation.values": "ConstructorValue EvaluationError",
+    "evaluation.inputs": "random_inputs",
+    "export.model": "to_onnx",
+    "report.compare": "Comparison assert_same_values compare",
+    "report.stats": "stats",
     "report.diff": "assert_structural_equal diff",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
@@ -48,24 +55,24 @@ if typing.TYPE_CHECKING:
     from relaytext.analysis.types import infer_types as infer_types
     from relaytext.errors import ParseError as ParseError
     from relaytext.errors import RelayTextError as RelayTextError
+    from relaytext.files.loading import load as load
+    from relaytext.files.logs import read_log as read_log
+    from relaytext.files.params import load_params as load_params
+    from relaytext.files.params import save_params as save_params
+    from relaytext.files.programs import save as save
     from relaytext.ir import *  # noqa: F403
-    from relaytext.loading import load as load
     from relaytext.op.registry import register_op as register_op
     from relaytext.report.diff import assert_structural_equal as assert_structural_equal
     from relaytext.report.diff import diff as diff
-    from relaytext.syntax.files import save as save
     from relaytext.syntax.json.exchange import from_tvm as from_tvm
     from relaytext.syntax.json.exchange import load_json as load_json
     from relaytext.syntax.json.exchange import save_json as save_json
     from relaytext.syntax.json.exchange import to_tvm as to_tvm
-    from relaytext.syntax.logs import read_log as read_log
-    from relaytext.syntax.params import load_params as load_params
-    from relaytext.syntax.params import save_params as save_params
     from relaytext.syntax.parse.reader import parse as parse
     from relaytext.syntax.parse.reader import parse_expr as parse_expr
     from relaytext.syntax.print.writer import print as print
     from relaytext.target import *  # noqa: F403
-    from relaytext.transform import *  # type: ignore[assignment]  # noqa: F403
+    from relaytext.transform import *  # noqa: F403
     from relaytext.transform.extracting import extract as extract
     from relaytext.transform.params import split_params as split_params
     from relaytext.transform.patterns import DFPattern as DFPattern

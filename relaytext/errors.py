@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -97,26 +97,3 @@ class ParseError(RelayTextError):
 
     def __repr__(self) -> str:
         return f"<ParseError {self.location}: {self.message}>"
-
-
-def clip(text: str, width: int = 60) -> str:
-    """Shorten a piece of input so that a message can quote it."""
-    return printable(text if len(text) <= width else text[: width - 3] + "...")
-
-
-def printable(text: str) -> str:
-    """A name or a label from a file, without the control characters that a terminal would obey."""
-    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def near_miss(word: str, choices: Iterable[str], sigil: str = "") -> str:
-    """The end of a message that offers the closest choice, or nothing if none is close.
-
-    >>> near_miss("flaot32", ["int8", "float32"])
-    '; did you mean float32?'
-    """
-    from difflib import get_close_matches
-
-    # difflib is quadratic in a word's length.
-    close = get_close_matches(word[:200], [choice for choice in choices if len(choice) <= 200], n=1)
-    return f"; did you mean {sigil}{printable(close[0])}?" if close else ""

@@ -15,10 +15,21 @@ BELOW = {
     "op": {"errors", "target", "ir"},
     "syntax": {"errors", "target", "ir", "op"},
     "analysis": {"errors", "target", "ir", "op"},
-    "transform": {"errors", "target", "ir", "op", "analysis"},
-    "loading": {"errors", "ir", "syntax", "transform"},
-    "report": {"errors", "target", "ir", "op", "syntax", "analysis"},
-    "testing": {"errors", "target", "ir", "op", "syntax", "analysis", "transform", "report"},
+    "transform": {"errors", "target", "ir", "op", "analysis", "evaluation"},
+    "files": {"errors", "target", "ir", "syntax", "transform", "export"},
+    "report": {"errors", "target", "ir", "op", "syntax", "files", "analysis", "evaluation"},
+    "testing": {
+        "errors",
+        "target",
+        "ir",
+        "op",
+        "syntax",
+        "files",
+        "analysis",
+        "evaluation",
+        "transform",
+        "report",
+    },
 }
 
 
@@ -42,7 +53,7 @@ def test_imports_run_one_way(layer):
     assert {parts[1] for parts in imported if parts[0] == "relaytext"} <= BELOW[layer] | {
         layer,
         "collector",
-        "hooks",
+        "wording",
     }
     assert layer == "syntax" or all(parts[0] != "lark" for parts in imported)
 

@@ -6,7 +6,6 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 from relaytext.analysis.devices.annotations import OLD_ATTRIBUTES, move_of, operator_name
 from relaytext.analysis.problems import Problem, Severity, in_reading_order, named, problem, require_module
-from relaytext.errors import clip, near_miss
 from relaytext.ir import (
     Call,
     Constructor,
@@ -28,7 +27,6 @@ from relaytext.ir.attrs import DEVICE_OPERATORS, RECORD, exprs_in, fields_of
 from relaytext.ir.node import name_of
 from relaytext.op.registry import (
     Operator,
-    counted,
     find_op,
     has_old_header,
     is_of_another_release,
@@ -36,6 +34,7 @@ from relaytext.op.registry import (
     operator_of,
     unknown_attributes,
 )
+from relaytext.wording import clip, counted, near_miss
 
 #: Looking for a near miss takes time in proportion to the number of choices, so it is not done without end.
 _MAX_NEAR_MISSES = 50
@@ -166,7 +165,7 @@ class _Checker:
     def argument_count(self, node: Expr, callee: Expr, given: int) -> Iterator[Problem]:
         taken = self.arity(callee)
         if taken is not None and 0 <= taken != given:
-            message = f"{named(callee)} takes {counted(taken)}, not {given}"
+            message = f"{named(callee)} takes {counted(taken, 'argument')}, not {given}"
             if (
                 isinstance(node, Call)
                 and (known := operator_of(node))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-from relaytext.errors import Location, RelayTypeError, clip
+from relaytext.errors import Location, RelayTypeError
 from relaytext.ir import Call, Constant, Constructor, Expr, Function, GlobalVar, Let, Module, Op, Var
+from relaytext.wording import clip
 
 Severity = Literal["error", "note"]
 

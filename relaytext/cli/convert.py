@@ -7,7 +7,7 @@ import argparse
 from relaytext.cli import FINE
 from relaytext.cli.fmt import report_renames
 from relaytext.cli.inputs import name_of, read_input
-from relaytext.syntax.files import write_program
+from relaytext.files.programs import write_program
 from relaytext.syntax.print.writer import STYLES, Printed, write
 
 

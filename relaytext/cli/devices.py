@@ -16,7 +16,7 @@ from relaytext.analysis.devices.places import Placement, placement_of, types_in
 from relaytext.cli import FINE, FOUND, nodes
 from relaytext.cli.inputs import name_of, read_input
 from relaytext.cli.plan import add_targets
-from relaytext.errors import RelayValueError, printable
+from relaytext.errors import RelayValueError
 from relaytext.ir import Module, walk
 from relaytext.report.devices import device_report, report_text
 from relaytext.report.why import why
@@ -24,6 +24,7 @@ from relaytext.target import CompilationConfig, Target, VirtualDevice
 from relaytext.target.device import CPU, device_name
 from relaytext.transform.plan import DeviceConflictError, before_defaults, plan_devices
 from relaytext.transform.plan.defaults import apply_defaults
+from relaytext.wording import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,8 +8,9 @@ from relaytext.analysis.types import inference
 from relaytext.analysis.types.terms import described
 from relaytext.cli import FAILED, FINE, FOUND, complain
 from relaytext.cli.inputs import name_of, read_input
-from relaytext.errors import RelayTextError, printable
+from relaytext.errors import RelayTextError
 from relaytext.transform.patterns import DFPattern
+from relaytext.wording import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,10 +7,11 @@ import sys
 
 from relaytext.cli import FINE, FOUND, complain
 from relaytext.cli.inputs import name_of, read_input, read_text
-from relaytext.errors import RelayTextError, RelayValueError, printable
-from relaytext.syntax.files import LossError, check_nothing_is_lost, holds_json, read_module, replace_text
+from relaytext.errors import RelayTextError, RelayValueError
+from relaytext.files.programs import LossError, check_nothing_is_lost, holds_json, read_module, replace_text
 from relaytext.syntax.parse.reader import plain_text
 from relaytext.syntax.print.writer import STYLES, Printed, write
+from relaytext.wording import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -8,9 +8,9 @@ from pathlib import Path
 from relaytext.cli import FINE
 from relaytext.cli.inputs import name_of, read_input
 from relaytext.errors import RelayValueError
+from relaytext.files.disk import write_file
 from relaytext.report.dot import render
 from relaytext.report.graph import to_dot
-from relaytext.syntax.disk import write_file
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -10,9 +10,10 @@ from relaytext.analysis.types import TypeCheckError, infer_types
 from relaytext.cli import FINE, FOUND
 from relaytext.cli.fmt import add_style_option, print_program
 from relaytext.cli.inputs import name_of, read_input
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.syntax.print.writer import write
+from relaytext.wording import clip
 
 _SIZE = r"(?:[0-9]{1,18}|\?)"
 

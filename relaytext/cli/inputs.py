@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 from relaytext.errors import RelayValueError
+from relaytext.files.disk import STDIN
+from relaytext.files.loading import module_from
+from relaytext.files.programs import as_text
 from relaytext.ir import Module
-from relaytext.loading import module_from
-from relaytext.syntax.disk import STDIN
-from relaytext.syntax.files import as_text
 
 
 def name_of(path: str) -> str:

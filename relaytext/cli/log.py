@@ -9,14 +9,14 @@ from collections.abc import Iterator
 
 from relaytext.cli import FINE, FOUND
 from relaytext.cli.inputs import name_of, read_bytes
-from relaytext.errors import RelayValueError, printable
+from relaytext.errors import RelayValueError
+from relaytext.files.logs import Dump, read_log
+from relaytext.files.programs import as_text, is_archive
 from relaytext.ir import Call, Function, Module, Op, walk
 from relaytext.report.groups import mark_of, sort_of
 from relaytext.report.passes import history
-from relaytext.report.spelling import counted
-from relaytext.syntax.files import as_text, is_archive
-from relaytext.syntax.logs import Dump, read_log
 from relaytext.syntax.print.writer import write
+from relaytext.wording import counted, printable
 
 Numbered = Iterator[tuple[int, Dump]]
 

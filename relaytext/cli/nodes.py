@@ -8,9 +8,10 @@ from itertools import count
 
 from relaytext import ir
 from relaytext.analysis.problems import named
-from relaytext.errors import RelayValueError, clip, near_miss, printable
+from relaytext.errors import RelayValueError
 from relaytext.ir.spelling import Text
 from relaytext.syntax.grammar.lexer import is_comment, terminal
+from relaytext.wording import clip, near_miss, printable
 
 HELP = "a temp or variable as the file spells it (%%42), a line number, LINE:COLUMN, or a span name"
 _PLACE = re.compile(r"([0-9]{1,18})(?::([0-9]{1,18}))?")

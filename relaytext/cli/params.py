@@ -8,12 +8,13 @@ import sys
 from relaytext.cli import FINE
 from relaytext.cli.fmt import add_style_option, print_program
 from relaytext.cli.inputs import name_of, read_bytes, read_input
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
+from relaytext.files.disk import write_file
+from relaytext.files.params import params_as_bytes, read_params
 from relaytext.ir import Constant, MetaRef, Module, walk
-from relaytext.syntax.disk import write_file
-from relaytext.syntax.params import params_as_bytes, read_params
 from relaytext.syntax.print.writer import write
 from relaytext.transform.params import bind_params, main_of, split_params, with_random_constants
+from relaytext.wording import clip
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

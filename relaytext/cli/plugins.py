@@ -7,7 +7,8 @@ import traceback
 from importlib import import_module
 from pathlib import Path
 
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
+from relaytext.wording import clip
 
 
 def load_plugin(name: str) -> None:

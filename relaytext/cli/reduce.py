@@ -11,16 +11,16 @@ from pathlib import Path
 from relaytext import ir
 from relaytext.cli import FINE, INTERRUPTED
 from relaytext.cli.inputs import name_of, read_bytes
-from relaytext.errors import RelayValueError, printable
-from relaytext.loading import module_from
-from relaytext.report.spelling import counted
-from relaytext.syntax.disk import check_writable, descriptor_of, write_file
-from relaytext.syntax.files import as_text, holds_json, is_archive, is_json
+from relaytext.errors import RelayValueError
+from relaytext.files.disk import check_writable, descriptor_of, write_file
+from relaytext.files.loading import module_from
+from relaytext.files.programs import as_text, holds_json, is_archive, is_json
 from relaytext.syntax.json.exchange import save_json
 from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer import reductions
 from relaytext.testing.reducer.command import Outcome, execute, with_path
 from relaytext.testing.reducer.survey import Survey
+from relaytext.wording import counted, printable
 
 _FIRST_LIMIT, _LEAST_LIMIT, _SLACK = 600.0, 10.0, 5
 

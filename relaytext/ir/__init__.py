@@ -27,7 +27,7 @@ from relaytext.ir.module import *
 from relaytext.ir.node import *
 from relaytext.ir.opaque import *
 from relaytext.ir.patterns import *
-from relaytext.ir.rebuilding import rebuild as rebuild
+from relaytext.ir.rebuilding import remake as remake
 from relaytext.ir.rebuilding import replacements as replacements
 from relaytext.ir.spelling import *
 from relaytext.ir.tensor import *

@@ -10,7 +10,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, NoReturn
 
-from relaytext.errors import FrozenError, RelayTypeError, clip, near_miss
+from relaytext.errors import FrozenError, RelayTypeError
+from relaytext.wording import clip, near_miss
 
 if TYPE_CHECKING:
     from typing_extensions import Self, dataclass_transform

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir.declare import Frozen, settle
+from relaytext.wording import clip, near_miss
 
 __all__ = ["FloatImm", "IntImm"]
 

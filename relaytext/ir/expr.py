@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
-from relaytext import hooks
-from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError
 from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_attrs, exprs_in, fields_of
 from relaytext.ir.declare import binder, block, derived, field, operand
 from relaytext.ir.node import Expr, Op, OpaqueExpr, Var, as_device, type_of
@@ -15,6 +15,7 @@ from relaytext.ir.patterns import Clause
 from relaytext.ir.spelling import Text
 from relaytext.ir.types import FuncType, Type, TypeVar, check_type_parameters
 from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.wording import clip, near_miss
 
 __all__ = [
     "Call", "Function", "If", "Let", "Match", "PrimFunc", "RefCreate", "RefRead", "RefWrite", "Tuple",
@@ -104,7 +105,7 @@ class Function(Expr):
         return "Function", counts, *said
 
     def __str__(self) -> str:
-        return hooks.text_of(self)
+        return text_of(self)
 
 
 class PrimFunc(OpaqueExpr):
@@ -152,6 +153,12 @@ class RefRead(Expr):
 class RefWrite(Expr):
     ref: Expr = operand()
     value: Expr = operand()
+
+
+def text_of(node: object) -> str:
+    """``str`` of a function or a module. It is the one thing that the nodes ask of a layer above them."""
+    text: str = import_module("relaytext.syntax.print.writer").without_metadata(node)
+    return text
 
 
 def signature_of(function: Function) -> FuncType | None:

@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
-from relaytext import hooks
-from relaytext.errors import Location, RelayKeyError, RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.errors import Location, RelayKeyError, RelayTypeError, RelayValueError
 from relaytext.ir.absent import kept_apart
 from relaytext.ir.attrs import NO_ATTRS, Attrs, as_attrs
 from relaytext.ir.callers import contradicted, without_stale_calls
 from relaytext.ir.declare import field, settle
-from relaytext.ir.expr import Function, PrimFunc, signature_of
+from relaytext.ir.expr import Function, PrimFunc, signature_of, text_of
 from relaytext.ir.graph import free_vars
 from relaytext.ir.node import Constructor, Expr, GlobalVar, Located, Rows, flatten, unflatten
 from relaytext.ir.opaque import Opaque
 from relaytext.ir.spelling import Span
 from relaytext.ir.types import GlobalTypeVar, TypeVar, check_type_parameters
+from relaytext.wording import clip, near_miss
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -129,7 +129,7 @@ class Module(Located):
         return f"<Module of {clip(', '.join(f'@{name}' for name in self.functions), 200) or 'no functions'}>"
 
     def __str__(self) -> str:
-        return hooks.text_of(self)
+        return text_of(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         rest = {key: dict(v) if type(v) is MappingProxyType else v for key, v in self.arguments().items()}

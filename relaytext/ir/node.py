@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from relaytext.errors import Location, RelayTypeError, RelayValueError, clip
+from relaytext.errors import Location, RelayTypeError, RelayValueError
 from relaytext.ir.declare import CHILD_ROLES, Node, field, settle
 from relaytext.ir.opaque import MetaRef, Opaque
 from relaytext.ir.order import post_order
@@ -13,6 +13,7 @@ from relaytext.ir.spelling import PLAIN, Span, Spelling, Text
 from relaytext.ir.tensor import Tensor
 from relaytext.ir.types import GlobalTypeVar, TensorType, Type
 from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.wording import clip
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir.declare import Node, field
 from relaytext.ir.limits import MAX_META_INDEX
 from relaytext.ir.nodegraph import TYPE_KEY_PATTERN, NodeGraph
+from relaytext.wording import clip
 
 __all__ = ["MetaRef", "Opaque"]
 

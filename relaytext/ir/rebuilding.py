@@ -63,12 +63,12 @@ def replacements(
     return done
 
 
-def rebuild(node: N, rule: Rule | None = None, **options: Any) -> N:
+def remake(node: N, rule: Rule | None = None, **options: Any) -> N:
     """A module or an expression after ``replacements``. What nothing touched comes back as the same object.
 
     >>> from relaytext import Call, Op, Var
     >>> x, y = Var("x"), Var("y")
-    >>> rebuild(Call(Op("exp"), [x]), given={x: y}).args
+    >>> remake(Call(Op("exp"), [x]), given={x: y}).args
     (%y,)
     """
     before = roots_of(node)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError
 from relaytext.ir import (
     Attrs,
     Call,
@@ -25,10 +25,11 @@ from relaytext.ir import (
 from relaytext.ir.attrs import NO_ATTRS, fields_of, short_devices
 from relaytext.ir.node import as_device
 from relaytext.ir.order import post_order
-from relaytext.op.registry import Operator, counted, find_op, op_names
+from relaytext.op.registry import Operator, find_op, op_names
 from relaytext.op.rules import rule_for
 from relaytext.op.site import is_integer
 from relaytext.op.typer import Typer
+from relaytext.wording import clip, counted, near_miss
 
 #: The types of operands, so that building a long chain stays linear. The nodes themselves stay untyped.
 _found: WeakKeyDictionary[Expr, Type | None] = WeakKeyDictionary()
@@ -63,7 +64,7 @@ class OpBuilder:
                 len(args) > operator.num_inputs and bool(operator.defaults)
             )
             raise RelayTypeError(
-                f"{operator.name} takes {counted(operator.num_inputs)}, not {len(args)}{hint}"
+                f"{operator.name} takes {counted(operator.num_inputs, 'argument')}, not {len(args)}{hint}"
             )
         return Call(Op(operator.name), _operands(operator, args), _attributes(operator, attrs))
 

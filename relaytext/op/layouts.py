@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from relaytext.errors import clip
 from relaytext.ir import TensorType
+from relaytext.ir.short import shown, shown_size
 from relaytext.ir.types import Dim
-from relaytext.op.sizes import Refusal, ceil_divided, differ, shown, shown_size, times
+from relaytext.op.sizes import Refusal, ceil_divided, differ, times
+from relaytext.wording import clip
 
 _AXIS = re.compile(r"[A-Z]|[1-9][0-9]{0,8}[a-z]")
 

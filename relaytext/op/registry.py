@@ -6,9 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
-from relaytext.errors import RelayTypeError, RelayValueError, clip
+from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import Attrs, Call, Module, Op, Type, ops
 from relaytext.ir.attrs import RECORD, TYPE_KEY, fields_of
+from relaytext.wording import clip
 
 Infer = Callable[[Sequence[Any], Mapping[str, Any]], Type]
 
@@ -40,6 +41,10 @@ class Operator(NamedTuple):
     is_open: bool = False
     #: True if a pattern matches its two operands in either order.
     commutes: bool = False
+    #: True if a call does more than give a value: it makes, fills or frees a buffer, or runs a user's hook.
+    has_effects: bool = False
+    #: The positions of the arguments that TVM can only compile when they are constants.
+    constants: Sequence[int] = ()
 
     @property
     def is_built_in(self) -> bool:
@@ -52,26 +57,32 @@ class Operator(NamedTuple):
 
 _FACTS: dict[str, dict[str, Any]] = {
     "add": {"commutes": True},
+    "arange": {"constants": (0, 1, 2)},
+    "debug": {"has_effects": True},
+    "memory.kill": {"has_effects": True},
     "call_lowered": {"devices": "FTT", "calls_tir": True},
     "dyn.image.resize2d": {"older_num_inputs": 2},
     "memory.alloc_storage": {
         "devices": "HHHA",
+        "constants": (2,),
         "older_devices": "HHA",
         "older_num_inputs": 2,
         "is_generated": True,
+        "has_effects": True,
     },
     "memory.alloc_tensor": {
         "devices": "THHT",
         "older_devices": "THT",
         "older_num_inputs": 2,
         "is_generated": True,
+        "has_effects": True,
     },
     "multiply": {"commutes": True},
     "nn.pad": {"older_num_inputs": 1},
     "strided_slice": {"older_num_inputs": 4},
     "vision.get_valid_counts": {"older_num_inputs": 1},
     "vision.non_max_suppression": {"older_num_inputs": 4},
-    "vm.invoke_tvm_op": {"devices": "FTTT", "calls_tir": True},
+    "vm.invoke_tvm_op": {"devices": "FTTT", "calls_tir": True, "has_effects": True},
     "vm.reshape_tensor": {"devices": "THT"},
     "vm.shape_of": {"devices": "FH"},
 }
@@ -101,7 +112,11 @@ def _built_in(name: str) -> Operator:
     entry = ops.operators()[name]
     defaults = {key: field.default for key, field in entry.fields.items()} | _UNDECLARED.get(name, {})
     is_open = entry.actual is not None and entry.actual.type_key == "DictAttrs"
-    return Operator(name, entry.num_inputs, defaults, is_open=is_open, **_FACTS.get(name, {}))
+    facts = _FACTS.get(name, {})
+    if name.startswith("qnn.") and "simulated" not in name:
+        data = 2 if entry.num_inputs in (6, 8) else 1
+        facts = {"constants": range(data, entry.num_inputs)}
+    return Operator(name, entry.num_inputs, defaults, is_open=is_open, **facts)
 
 
 def register_op(
@@ -161,10 +176,6 @@ def has_old_header(mod: Module | None) -> bool:
     """Whether a module's text began with ``v0.0.4``, as it did until 2020."""
     frame = mod.spelling.frame if mod else None
     return frame is not None and frame.header.startswith("v")
-
-
-def counted(arguments: int) -> str:
-    return f"{arguments} argument{'s' * (arguments != 1)}"
 
 
 def is_of_another_release(call: Call, operator: Operator, is_old: bool) -> bool:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from relaytext.errors import clip
 from relaytext.ir import Call, Expr, IntImm, MetaRef, Opaque, TensorType, TupleType, Type
 from relaytext.ir.attrs import RECORD, as_written, plain
 from relaytext.ir.dtypes import normal_dtype
+from relaytext.ir.short import shown
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.op.layouts import TensorLayout, read_layout
-from relaytext.op.sizes import Refusal, differ, shown, types_differ
+from relaytext.op.sizes import Refusal, differ, types_differ
+from relaytext.wording import clip
 
 _INTEGERS = frozenset({int, IntImm})
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 
-from relaytext.errors import RelayValueError, clip
-from relaytext.ir import IntImm, Opaque, TensorType, TupleType, Type, TypeVar
+from relaytext.errors import RelayValueError
+from relaytext.ir import IntImm, Opaque, TensorType, TupleType, Type
+from relaytext.ir.formulas import formula, without_number
+from relaytext.ir.short import shown
 from relaytext.ir.types import AnyDim, Dim
-from relaytext.op.formulas import formula, spelled, without_number
 
 ANY = AnyDim()
 Shape = Sequence[Dim]
@@ -20,25 +21,6 @@ _MAX_SIZE = 2**63 - 1
 
 class Refusal(RelayValueError):
     """A call is ill-typed. The text says why, without the operator's name or the place."""
-
-
-def shown(thing: Type | Shape) -> str:
-    """A type or a shape, for a message."""
-    if isinstance(thing, TensorType):
-        return f"Tensor[{shown(thing.shape)}, {thing.dtype}]" if thing.shape else thing.dtype
-    if isinstance(thing, TupleType) and thing._depth < 4:
-        return clip(f"({', '.join(map(shown, thing.fields[:12]))}{',' * (len(thing.fields) == 1)})", 300)
-    if isinstance(thing, TypeVar):
-        return f"the type parameter {clip(thing.name_hint)}"
-    if isinstance(thing, Type):
-        return clip(repr(thing), 200)
-    return clip(f"({', '.join(map(shown_size, thing[:50]))})", 200)
-
-
-def shown_size(size: Dim) -> str:
-    if isinstance(size, Opaque):
-        return clip(spelled(size))
-    return str(int(size)) if isinstance(size, int) else str(size)
 
 
 def tensor(shape: Shape, dtype: str) -> TensorType:

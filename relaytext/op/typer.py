@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Type
-from relaytext.op.registry import Operator, counted, find_op, is_of_another_release
+from relaytext.op.registry import Operator, find_op, is_of_another_release
 from relaytext.op.rules import rule_for
 from relaytext.op.site import NoRule, Pending, Rule, Site
 from relaytext.op.sizes import Refusal, types_differ
+from relaytext.wording import clip, counted
 
 
 class Typing(NamedTuple):
@@ -50,7 +51,7 @@ class Typer:
         if len(args) != count and count >= 0:
             if is_of_another_release(call, operator, self._is_old):
                 return None
-            raise Refusal(f"{clip(operator.name)} takes {counted(count)}, not {len(args)}")
+            raise Refusal(f"{clip(operator.name)} takes {counted(count, 'argument')}, not {len(args)}")
         if rule is None:
             return None
         site = Site(call, args, rule.roles, operator.defaults, recorded)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from relaytext.ir.short import shown_size
 from relaytext.ir.types import Dim
 from relaytext.op.site import Site
-from relaytext.op.sizes import Refusal, Shape, floor_divided, plus, shown_size, times
+from relaytext.op.sizes import Refusal, Shape, floor_divided, plus, times
 
 
 def padding(call: Site, count: int) -> Sequence[int]:

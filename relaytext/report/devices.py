@@ -10,10 +10,10 @@ from relaytext import ir
 from relaytext.analysis import Copy, Placement
 from relaytext.analysis.devices.annotations import Region, regions_of
 from relaytext.analysis.devices.places import Types, size_of
-from relaytext.errors import clip, printable
 from relaytext.ir.expr import unannotated
-from relaytext.report.spelling import Plain, counted
+from relaytext.report.spelling import Plain
 from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.wording import clip, counted, printable
 
 Row = dict[str, Any]
 

@@ -6,7 +6,8 @@ import subprocess
 from functools import lru_cache
 from itertools import count
 
-from relaytext.errors import RelayTextError, clip, printable
+from relaytext.errors import RelayTextError
+from relaytext.wording import clip, printable
 
 # The old ranking fails on some nests of clusters, and without nslimit a large layout is ten times slower.
 _HEAD = """digraph program {

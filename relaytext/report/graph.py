@@ -10,14 +10,14 @@ from typing import NamedTuple
 from relaytext import ir
 from relaytext.analysis.devices.annotations import regions_of
 from relaytext.analysis.devices.places import placement_of, read_devices, types_in
-from relaytext.errors import clip
 from relaytext.ir import Expr, Function
 from relaytext.ir.order import post_order
 from relaytext.report.dot import Cluster, Dot
 from relaytext.report.groups import Groups, partitions_of
 from relaytext.report.kernels import Kernels
-from relaytext.report.spelling import NAMED, Plain, counted, keyword
+from relaytext.report.spelling import NAMED, Plain, keyword
 from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.wording import clip, counted
 
 _PALETTE = ("#a6cee3", "#b2df8a", "#fdbf6f", "#cab2d6", "#fb9a99", "#ffff99", "#8dd3c7", "#d9c3a5")
 _UNKNOWN = "#f2f2f2"

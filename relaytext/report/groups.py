@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from operator import itemgetter
 
 from relaytext import ir
-from relaytext.errors import clip
 from relaytext.ir.order import post_order
+from relaytext.wording import clip
 
 #: The attributes that say what a function is for. The first that it has decides.
 _MARKS = ("Compiler", "Composite", "Primitive")

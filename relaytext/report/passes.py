@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from relaytext.ir import Expr, Function, Module, Var, rebuild, structural_equal
-from relaytext.syntax.logs import Dump
+from relaytext.files.logs import Dump
+from relaytext.ir import Expr, Function, Module, Var, remake, structural_equal
 
 _TVM_NAME = re.compile(r"pass name: ([^,\s]+)")
 _NAME = re.compile(r"(?:\b(?:before|after|running)\b[\s:]*|\bpass\b[\s:]*)+([A-Za-z_][\w.]*\w)[^\w]*$", re.I)
@@ -150,7 +150,7 @@ def _only_types_differ(old: Module, new: Module) -> bool:
             return node.replace(type_annotation=None)
         return node.replace(ret_type=None) if isinstance(node, Function) else node
 
-    return structural_equal(rebuild(old, untyped), rebuild(new, untyped))
+    return structural_equal(remake(old, untyped), remake(new, untyped))
 
 
 def _step(old: _Stage, new: _Stage, unreadable: set[int]) -> Step:

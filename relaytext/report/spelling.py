@@ -57,11 +57,3 @@ class Plain(Style):
         if not data.shape and data.dtype in FORMATS:
             return self.scalar(data) if self.is_literal(data) else f"{data.dtype}({data.item()})"
         return f"constant {data.summary}"
-
-
-def counted(count: int, noun: str) -> str:
-    """
-    >>> counted(1, "use"), counted(1200, "use")
-    ('1 use', '1,200 uses')
-    """
-    return f"{count:,} {noun}{'s' * (count != 1)}"

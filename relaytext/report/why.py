@@ -9,9 +9,9 @@ from relaytext.analysis.devices.annotations import regions_of
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.reasons import chains, claimed
 from relaytext.analysis.problems import named
-from relaytext.errors import clip, printable
 from relaytext.ir import Call, Expr, Function, GlobalVar, Graph, Var
 from relaytext.target import VirtualDevice
+from relaytext.wording import clip, printable
 
 _MOST_STEPS = 12
 

@@ -1,1 +1,1 @@
-"""Reading and writing Relay text and TVM's JSON. The files here are the entry points."""
+"""Reading and writing Relay text and TVM's JSON."""

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from relaytext.errors import RelayTypeError, RelayValueError, near_miss
+from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.target.messages import show
 from relaytext.target.target import Target, TargetLike
+from relaytext.wording import near_miss
 
 OPEN, CPU, HEXAGON = -1, 1, 16
 

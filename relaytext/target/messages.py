@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from relaytext.errors import RelayTypeError, RelayValueError, clip
+from relaytext.errors import RelayTypeError, RelayValueError
+from relaytext.wording import clip
 
 
 class WrongType(RelayTypeError, RelayValueError):

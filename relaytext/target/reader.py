@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from relaytext.collector import call_back
-from relaytext.errors import RelayValueError, near_miss
+from relaytext.errors import RelayValueError
 from relaytext.target import exact, values
 from relaytext.target.kind import Config, TargetKind, registry, tags
 from relaytext.target.messages import show, wrong_type
 from relaytext.target.quoting import split, unquote
 from relaytext.target.target import Target, assemble
+from relaytext.wording import near_miss
 
 _TRUTHS = {"true": 1, "false": 0}
 _CONFIG_SLACK = 5  # see values.within_limits

@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 from types import GenericAlias, MappingProxyType
 from typing import Any, get_args, get_origin
 
-from relaytext.errors import RelayTypeError, RelayValueError, clip
+from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.target.device import CPU, device_type_of
 from relaytext.target.kind import COMMON_OPTIONS, FIELDS, Config, Parser, TargetKind, registry
 from relaytext.target.messages import show, wrong_type
 from relaytext.target.target import Target
 from relaytext.target.values import checked, thawed
+from relaytext.wording import clip
 
 _RESERVED = {*COMMON_OPTIONS, "kind", "features", "parsed", "verbatim"}
 

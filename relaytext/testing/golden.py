@@ -11,14 +11,14 @@ from typing import Literal, NoReturn
 import pytest
 
 from relaytext.errors import RelayTextError, RelayTypeError
+from relaytext.files.programs import as_text, replace_text
 from relaytext.ir import Expr, Module
 from relaytext.report.diff import diff
 from relaytext.report.diff.tolerance import Tolerance
-from relaytext.report.spelling import counted
-from relaytext.syntax.files import as_text, replace_text
 from relaytext.syntax.json.exchange import from_tvm
 from relaytext.syntax.parse.reader import parse
 from relaytext.syntax.print.writer import write
+from relaytext.wording import counted
 
 Outcome = Literal["created", "updated", "unchanged"]
 #: What became of each golden that a test has checked, by file name.

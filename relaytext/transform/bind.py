@@ -7,7 +7,7 @@ from typing import Any
 
 from relaytext.analysis.problems import named
 from relaytext.collector import pauses_collector
-from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError
 from relaytext.ir import (
     Constant,
     Expr,
@@ -28,6 +28,7 @@ from relaytext.ir.absent import kept_apart
 from relaytext.ir.expr import signature_of
 from relaytext.ir.node import same_types
 from relaytext.transform.rewriting import rebuilt
+from relaytext.wording import clip, near_miss
 
 
 class ExprBinder:

@@ -179,7 +179,7 @@ def _main(cutter: Cutter, results: list[Expr], cut: list[Expr]) -> Function:
         body = lets[var].remade((var, lets[var].value, body), lets[var].checked_type and body.checked_type)
     # The function that the part came from may come along, and binds the old variables.
     fresh: dict[Expr, Expr] = {var: var.remade((), var.checked_type) for var in (*bound, *loose)}
-    body = ir.rebuild(body, given=fresh | params, redirects=skipped, keeps_types=True)
+    body = ir.remake(body, given=fresh | params, redirects=skipped, keeps_types=True)
     generic = dict.fromkeys(
         name for p in params.values() for name in getattr(p.type_annotation, "free_names", ())
     )

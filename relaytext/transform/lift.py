@@ -24,7 +24,7 @@ from relaytext.ir import (
     Type,
     TypeVar,
     Var,
-    rebuild,
+    remake,
     replacements,
     type_of,
     walk,
@@ -145,7 +145,7 @@ class _Lifter:
         captures = {node: self.capture(node, old) for node in captured}
         # All variables are made anew, since a shared node that binds one may also stay where it is.
         fresh = {var: var.remade((), var.checked_type) for var in bound}
-        lifted = rebuild(function, given=fresh | captures, order=inside, keeps_types=True)
+        lifted = remake(function, given=fresh | captures, order=inside, keeps_types=True)
         type_params = self.free_type_vars(lifted)
         is_closure = bool(captures or type_params)
         if is_closure:
@@ -273,7 +273,7 @@ def _tie_knot(lifted: Function, itself: Var, closure: Expr) -> Function:
             return node.replace(op=closure, checked_type=node.checked_type)
         return value if node is itself else node
 
-    return rebuild(lifted, rule, keeps_types=True)
+    return remake(lifted, rule, keeps_types=True)
 
 
 def _stated_type(node: Expr) -> Type | None:

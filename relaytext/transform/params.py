@@ -21,7 +21,7 @@ from relaytext.ir import (
     Tensor,
     TensorType,
     Var,
-    rebuild,
+    remake,
     walk,
 )
 from relaytext.ir.dtypes import layout
@@ -99,7 +99,7 @@ def split_params(mod: Any) -> tuple[Any, dict[str, Any]]:
             values[var.name_hint] = data.as_weight()
     if not params:
         return mod, values
-    body = rebuild(main.body, given=params, keeps_types=True)
+    body = remake(main.body, given=params, keeps_types=True)
     split = main.replace(params=[*main.params, *params.values()], body=body, checked_type=None)
     split = split.replace(checked_type=main.checked_type and signature_of(split))
     return mod.with_function("main", split), values

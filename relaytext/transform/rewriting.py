@@ -20,9 +20,9 @@ def rebuilt(node: N, graph: ir.Graph, rule: Rule, fixed: Collection[Expr] = ()) 
         from relaytext.analysis.types.keeping import TypeKeeper
 
         keeper = TypeKeeper(node, rule, fixed)
-        result = keeper.finished(ir.rebuild(node, keeper.step, order=graph.order))
+        result = keeper.finished(ir.remake(node, keeper.step, order=graph.order))
     else:
-        result = ir.rebuild(node, rule, order=graph.order)
+        result = ir.remake(node, rule, order=graph.order)
     if isinstance(result, Module) and result is not node:
         result = result.replace()  # which keeps apart the absent entries that came in from another text
     return result  # type: ignore[no-any-return]

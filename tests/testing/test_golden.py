@@ -197,7 +197,7 @@ def test_the_installed_plugin_imports_nothing_until_it_is_used(pytester):
 
         def test_it(request):
             ours = {name for name in sys.modules if name.startswith("relaytext")}
-            assert ours == {"relaytext", "relaytext.testing", "relaytext.hooks", "relaytext.testing.plugin"}
+            assert ours == {"relaytext", "relaytext.testing", "relaytext.testing.plugin"}
             assert request.getfixturevalue("relay_golden").check
     """)
     pytester.runpytest_subprocess().assert_outcomes(passed=1)

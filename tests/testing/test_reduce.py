@@ -182,7 +182,7 @@ def stripped(module):
             return new.replace(type_annotation=None, checked_type=None)
         return new.remade(new.children()) if new.checked_type else new
 
-    return rt.ir.rebuild(module, rule)
+    return rt.ir.remake(module, rule)
 
 
 @settings(max_examples=60)

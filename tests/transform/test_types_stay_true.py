@@ -12,7 +12,7 @@ from relaytext.testing import strategies
 
 
 def bare(module):
-    return rt.ir.rebuild(module, lambda _, new: new.remade(new.children()) if new.checked_type else new)
+    return rt.ir.remake(module, lambda _, new: new.remade(new.children()) if new.checked_type else new)
 
 
 def assert_true_types(module):
@@ -33,7 +33,7 @@ def unannotated(module):
             new.replace(ret_type=None, checked_type=new.checked_type) if isinstance(new, rt.Function) else new
         )
 
-    return rt.ir.rebuild(module, rule, keeps_types=True)
+    return rt.ir.remake(module, rule, keeps_types=True)
 
 
 EDITS = [

@@ -33,7 +33,7 @@ def without_types(module):
             new = new.replace(ret_type=None)
         return new.replace(checked_type=None) if new.checked_type else new
 
-    return rt.ir.rebuild(module, rule)
+    return rt.ir.remake(module, rule)
 
 
 def types_in(module):

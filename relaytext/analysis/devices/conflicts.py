@@ -6,9 +6,9 @@ from relaytext.analysis.devices.annotations import operator_name
 from relaytext.analysis.devices.constraints import Constraints, Demand, close
 from relaytext.analysis.devices.domains import Clash, parts_of, place_of
 from relaytext.analysis.problems import Problem, in_reading_order, named, problem
-from relaytext.errors import clip, printable
 from relaytext.ir import Call, Constant, Function, Let, Module
 from relaytext.target import VirtualDevice
+from relaytext.wording import clip, printable
 
 
 def check_devices(mod: Module) -> list[Problem]:

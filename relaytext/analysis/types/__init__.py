@@ -10,7 +10,7 @@ from relaytext.analysis.types.schedule import Binding
 from relaytext.analysis.types.solver import Solver
 from relaytext.analysis.types.terms import Hole, Mismatch, Unifier, as_term, as_type, described
 from relaytext.collector import pauses_collector
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir import (
     Call,
     Constructor,
@@ -27,6 +27,7 @@ from relaytext.ir import (
 )
 from relaytext.ir.declare import settle
 from relaytext.ir.graph import roots_of
+from relaytext.wording import clip
 
 __all__ = ["Inference", "NodeTyper", "TypeCheckError", "infer_types", "inference", "untrue_comments"]
 
@@ -116,7 +117,7 @@ def _disagree(a: Type, b: Type) -> bool:
 
 
 def _typed_copies(found: Inference) -> dict[Expr, Expr]:
-    """``rebuild`` would make each node twice, once for its children and once for its type."""
+    """``remake`` would make each node twice, once for its children and once for its type."""
     copies: dict[Expr, Expr] = {}
     copy_of, types = copies.__getitem__, found.types
     node: Any

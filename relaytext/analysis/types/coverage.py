@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir import Pattern, PatternConstructor, PatternTuple, PatternWildcard, TypeData
+from relaytext.wording import clip
 
 #: The question is as hard as satisfiability, so the patterns that are looked at for one match are bounded.
 MAX_STEPS = 2_000_000

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
-from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import (
     Call,
     Expr,
@@ -27,6 +27,7 @@ from relaytext.ir.graph import inputs_of
 from relaytext.ir.order import post_order
 from relaytext.ir.types import AnyDim
 from relaytext.op.registry import operator_of
+from relaytext.wording import clip, near_miss
 
 
 def changed_inputs(node: Module | Expr, inputs: Mapping[str, Any]) -> dict[Var, Type]:

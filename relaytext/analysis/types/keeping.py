@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from relaytext.analysis.types import NodeTyper, inference
 from relaytext.analysis.types.inputs import dependents
-from relaytext.ir import Expr, Function, Graph, Module, Op, Type, Var, rebuild, type_of
+from relaytext.ir import Expr, Function, Graph, Module, Op, Type, Var, remake, type_of
 from relaytext.ir.attrs import leaves_of
 from relaytext.ir.equality import same_but_for_widths
 from relaytext.ir.graph import inputs_of
@@ -37,7 +37,7 @@ class TypeKeeper:
         self._reaches_further = False
 
     def step(self, old: Expr, new: Expr) -> Expr:
-        """The rule, for ``rebuild``."""
+        """The rule, for ``remake``."""
         self._originals.add(old)
         self._typed[old] = old
         was = old.checked_type
@@ -105,4 +105,4 @@ class TypeKeeper:
                 return new
             return new.remade(new.children(), types[old])
 
-        return rebuild(node, rule, order=graph.order, keeps_types=True)
+        return remake(node, rule, order=graph.order, keeps_types=True)

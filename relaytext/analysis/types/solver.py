@@ -27,7 +27,7 @@ from relaytext.analysis.types.terms import (
     resolved,
     taken_apart,
 )
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir import (
     Call,
     Constant,
@@ -58,8 +58,9 @@ from relaytext.ir import (
     TypeCall,
     Var,
 )
-from relaytext.op.registry import counted, has_old_header
+from relaytext.op.registry import has_old_header
 from relaytext.op.typer import Typer
+from relaytext.wording import clip, counted
 
 _BOOL, _NOTHING = TensorType((), "bool"), TupleType(())
 
@@ -348,7 +349,9 @@ class Solver:
             )
         *params, returned = instantiated(function)
         if len(params) != len(args):
-            return self._fail(call, f"{named(call.op)} takes {counted(len(params))}, not {len(args)}")
+            return self._fail(
+                call, f"{named(call.op)} takes {counted(len(params), 'argument')}, not {len(args)}"
+            )
         for position, (param, arg) in enumerate(zip(params, args, strict=True), 1):
             if param is not arg:
                 complaint = f"{{subject}}: argument {position} must be {{a}}, not {{b}}"
@@ -408,7 +411,7 @@ class Solver:
                 return None
             *fields, whole = instantiated(constructor)
             if len(fields) != count:
-                self._fail(match, f"{name} takes {counted(len(fields))}, not {count}")
+                self._fail(match, f"{name} takes {counted(len(fields), 'argument')}, not {count}")
                 return None
         if is_sealed(subject):
             for hole in holes_in(whole):

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from operator import is_
 from typing import Any, TypeAlias
 
-from relaytext.errors import clip
 from relaytext.ir import (
     FuncType,
     GlobalTypeVar,
@@ -19,8 +18,10 @@ from relaytext.ir import (
     TypeVar,
 )
 from relaytext.ir.limits import check_extent
+from relaytext.ir.short import shown
 from relaytext.ir.types import AnyDim, Dim
-from relaytext.op.sizes import shown, symbol
+from relaytext.op.sizes import symbol
+from relaytext.wording import clip
 
 
 class Hole:

@@ -8,12 +8,12 @@ from importlib import import_module
 from typing import TypeVar
 
 from relaytext.collector import call_back
-from relaytext.errors import clip
 from relaytext.ir import Type
 from relaytext.ir.attrs import RECORD, TYPE_KEY
 from relaytext.op.registry import Infer, Operator
 from relaytext.op.site import NoRule, Pending, Rule, Site
 from relaytext.op.sizes import Refusal
+from relaytext.wording import clip
 
 #: The commonest come first, since they are searched in this order.
 FAMILIES = (

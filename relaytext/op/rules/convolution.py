@@ -6,21 +6,11 @@ from functools import partial
 from typing import NamedTuple
 
 from relaytext.ir import TensorType
+from relaytext.ir.short import shown, shown_size
 from relaytext.ir.types import Dim
 from relaytext.op.rules import rule
 from relaytext.op.site import Site, same_dtype
-from relaytext.op.sizes import (
-    Refusal,
-    Shape,
-    best_known,
-    differ,
-    divided,
-    shapes_differ,
-    shown,
-    shown_size,
-    tensor,
-    times,
-)
+from relaytext.op.sizes import Refusal, Shape, best_known, differ, divided, shapes_differ, tensor, times
 from relaytext.op.windows import slide, spread
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from relaytext.ir import TensorType, TupleType, Type, TypeVar
 from relaytext.ir.dtypes import layout
+from relaytext.ir.short import shown
 from relaytext.op.rules import rule
 from relaytext.op.site import Site, axis_within, same_dtype
-from relaytext.op.sizes import Refusal, Shape, broadcast, differ, shapes_differ, shown, tensor
+from relaytext.op.sizes import Refusal, Shape, broadcast, differ, shapes_differ, tensor
 
 
 @rule(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from relaytext.ir import TensorType
+from relaytext.ir.short import shown
 from relaytext.ir.types import Dim
 from relaytext.op.rules import rule
 from relaytext.op.rules.elementwise import check_same_shape
@@ -19,7 +20,6 @@ from relaytext.op.sizes import (
     divided,
     plus,
     product,
-    shown,
     tensor,
     times,
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from relaytext.ir import MetaRef, TensorType
+from relaytext.ir.short import shown
 from relaytext.ir.types import Dim
 from relaytext.op.rules import rule
 from relaytext.op.rules.elementwise import check_same_shape
@@ -17,7 +18,6 @@ from relaytext.op.sizes import (
     repeated,
     replaced,
     shapes_differ,
-    shown,
     tensor,
 )
 

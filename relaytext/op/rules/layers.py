@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from contextlib import suppress
 
-from relaytext.errors import clip
 from relaytext.ir import TensorType, TupleType
+from relaytext.ir.short import shown, shown_size
 from relaytext.ir.types import Dim
 from relaytext.op.rules import rule
 from relaytext.op.rules.elementwise import check_same_shape
@@ -22,11 +22,10 @@ from relaytext.op.sizes import (
     plus,
     replaced,
     shapes_differ,
-    shown,
-    shown_size,
     tensor,
     types_differ,
 )
+from relaytext.wording import clip
 
 # Matrix products
 

@@ -6,21 +6,12 @@ from functools import partial
 
 from relaytext.ir import TensorType
 from relaytext.ir.dtypes import layout as dtype_layout
+from relaytext.ir.short import shown
 from relaytext.op.rules import rule
 from relaytext.op.rules.convolution import convolved, data_sizes, filters, stated_filters
 from relaytext.op.rules.layers import check_inner, checked_units
 from relaytext.op.site import Site, axis_within
-from relaytext.op.sizes import (
-    ceil_divided,
-    divided,
-    plus,
-    product,
-    replaced,
-    shapes_differ,
-    shown,
-    tensor,
-    times,
-)
+from relaytext.op.sizes import ceil_divided, divided, plus, product, replaced, shapes_differ, tensor, times
 from relaytext.op.windows import slide
 
 

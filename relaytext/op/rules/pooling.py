@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import partial
 
 from relaytext.ir import TensorType
+from relaytext.ir.short import shown
 from relaytext.ir.types import Dim
 from relaytext.op.layouts import TensorLayout, read_layout
 from relaytext.op.rules import rule
 from relaytext.op.site import Site, same_dtype
-from relaytext.op.sizes import Refusal, shapes_differ, shown, tensor
+from relaytext.op.sizes import Refusal, shapes_differ, tensor
 from relaytext.op.windows import slide
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from relaytext.ir import TensorType, TupleType
+from relaytext.ir.short import shown_size
 from relaytext.ir.types import Dim
 from relaytext.op.rules import rule
 from relaytext.op.rules.convolution import convolution, transposed
@@ -12,7 +13,7 @@ from relaytext.op.rules.packed import dense_pack
 from relaytext.op.rules.pooling import pool
 from relaytext.op.rules.shapes import concatenate
 from relaytext.op.site import Site, is_float
-from relaytext.op.sizes import differ, shown_size, tensor
+from relaytext.op.sizes import differ, tensor
 
 _SCALE, _ZERO_POINT = tensor((), "float32"), tensor((), "int32")
 _INPUT, _OUTPUT = "input_scale input_zero_point", "output_scale output_zero_point"

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from relaytext.ir import IntImm, TensorType, TupleType, Type
+from relaytext.ir.short import shown
 from relaytext.ir.types import Dim
 from relaytext.op.rules import rule
 from relaytext.op.rules.elementwise import with_dtype
 from relaytext.op.site import Site, same_dtype
-from relaytext.op.sizes import ANY, Refusal, Shape, product, replaced, shapes_differ, shown, tensor
+from relaytext.op.sizes import ANY, Refusal, Shape, product, replaced, shapes_differ, tensor
 
 
 def _reduced(call: Site, data: TensorType, keepdims: bool) -> Shape:

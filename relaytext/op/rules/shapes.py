@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from relaytext.ir import MetaRef, TensorType, TupleType
+from relaytext.ir.short import shown, shown_size
 from relaytext.ir.types import Dim
 from relaytext.op.layouts import read_layout
 from relaytext.op.rules import rule
@@ -24,8 +25,6 @@ from relaytext.op.sizes import (
     product,
     repeated,
     replaced,
-    shown,
-    shown_size,
     tensor,
     times,
 )

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from relaytext.ir import TensorType, TupleType
+from relaytext.ir.short import shown
 from relaytext.ir.types import Dim
 from relaytext.op.rules import rule
 from relaytext.op.site import Site, same_dtype
-from relaytext.op.sizes import ANY, Refusal, differ, plus, repeated, replaced, shown, tensor, times
+from relaytext.op.sizes import ANY, Refusal, differ, plus, repeated, replaced, tensor, times
 
 
 def _rows(call: Site, *ranks: int) -> Dim:

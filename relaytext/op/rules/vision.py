@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from relaytext.ir import Opaque, TensorType, TupleType, Type
 from relaytext.ir.attrs import RECORD
+from relaytext.ir.short import shown
 from relaytext.op.rules import rule
 from relaytext.op.rules.image import extents, image_with, rows_of
 from relaytext.op.site import NoRule, Site
-from relaytext.op.sizes import Refusal, Shape, differ, product, shapes_differ, shown, tensor, times
+from relaytext.op.sizes import Refusal, Shape, differ, product, shapes_differ, tensor, times
 
 
 def _expect_shape(call: Site, role: str, shape: Shape) -> None:

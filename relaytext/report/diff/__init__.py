@@ -22,7 +22,8 @@ from relaytext.report.diff.items import item_findings, renamed_functions
 from relaytext.report.diff.tolerance import ROUNDING, Tolerance
 from relaytext.report.diff.values import values
 from relaytext.report.groups import Groups, Partitions, partitions_of
-from relaytext.report.spelling import Plain, counted
+from relaytext.report.spelling import Plain
+from relaytext.wording import counted
 
 __all__ = ["Change", "Diff", "NotEqualError", "Place", "assert_structural_equal", "diff"]
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, overload
 
-from relaytext.errors import Location, clip, printable
-from relaytext.report.spelling import counted
+from relaytext.errors import Location
+from relaytext.wording import clip, counted, printable
 
 Kind = Literal[
     "added", "removed", "replaced", "changed", "rewired", "moved", "sharing",

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from relaytext import ir
-from relaytext.errors import clip
 from relaytext.ir.equality import Labeller, TypeScope, recorded_types_agree
 from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
@@ -21,6 +20,7 @@ from relaytext.report.diff.tolerance import ROUNDING, Tolerance
 from relaytext.report.diff.values import contrast, reference, values
 from relaytext.report.groups import Group
 from relaytext.report.spelling import Plain
+from relaytext.wording import clip, listed
 
 
 class Edits:
@@ -143,7 +143,7 @@ class Edits:
     def _block_moved(self, block: Vertex, role: str) -> None:
         lets = [let for let in block.binds if let.partner]
         if lets:
-            names = sketch.listed([sketch.title(let) for let in lets])
+            names = listed([sketch.title(let) for let in lets])
             message = f"{names} moved, now in {role}"
             self._add(lets[0], Finding("moved", message, self._places.of(lets[0].partner, lets[0])))
 

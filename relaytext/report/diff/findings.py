@@ -8,8 +8,7 @@ from typing import Literal, NamedTuple
 
 from relaytext.ir import MetaRef
 from relaytext.report.diff.changes import Change, Kind, Place
-from relaytext.report.diff.sketch import listed
-from relaytext.report.spelling import counted
+from relaytext.wording import counted, listed
 
 
 class Finding(NamedTuple):

@@ -6,15 +6,15 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from relaytext import ir
-from relaytext.errors import Location, clip
+from relaytext.errors import Location
 from relaytext.ir.equality import Labeller
-from relaytext.report.diff import sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.labels import Notes
 from relaytext.report.diff.tolerance import Tolerance
 from relaytext.report.diff.values import contrast
-from relaytext.report.spelling import Plain, counted
+from relaytext.report.spelling import Plain
+from relaytext.wording import clip, counted, listed
 
 
 def renamed_functions(a: ir.Module, b: ir.Module) -> dict[str, str]:
@@ -37,7 +37,7 @@ def renamed_functions(a: ir.Module, b: ir.Module) -> dict[str, str]:
 def _nameless(module: ir.Module, name: str) -> ir.Expr:
     """A function, with its calls of itself made anonymous."""
     function: ir.Expr = module[name]
-    return ir.rebuild(
+    return ir.remake(
         function,
         lambda _, node: ir.GlobalVar("") if type(node) is ir.GlobalVar and node.name_hint == name else node,
     )
@@ -76,7 +76,7 @@ def _data_type(a: ir.Module, b: ir.Module, name: str, style: Plain) -> Iterator[
         if old.label(Labeller()) != new.label(Labeller()):
             yield Finding("changed", f"type {clip(name)} {', '.join(_constructors(old, new, style))}", place)
     elif only := old or new:
-        constructors = sketch.listed([_spelled(constructor, style) for constructor in only.constructors])
+        constructors = listed([_spelled(constructor, style) for constructor in only.constructors])
         text = f"type {clip(name)}{style.type_params(only.type_vars)} {{ {constructors} }}"
         yield Finding("removed", f"- {text}", place) if old else Finding("added", f"+ {text}", place)
 

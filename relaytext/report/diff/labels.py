@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from relaytext import ir
-from relaytext.errors import clip
 from relaytext.ir.attrs import essential, fields_of
 from relaytext.ir.equality import Labeller, recorded_types_agree, symbols_in
 from relaytext.ir.ops import RecordField
@@ -28,6 +27,7 @@ from relaytext.report.diff.values import (
 )
 from relaytext.report.spelling import Plain
 from relaytext.target import VirtualDevice
+from relaytext.wording import clip
 
 
 class Notes:

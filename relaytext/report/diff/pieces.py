@@ -13,7 +13,8 @@ from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.flow import VARIABLES, Flow, Vertex
 from relaytext.report.diff.sketch import Places
 from relaytext.report.diff.values import reference
-from relaytext.report.spelling import Plain, counted
+from relaytext.report.spelling import Plain
+from relaytext.wording import counted, listed
 
 
 class Attachment(NamedTuple):
@@ -102,7 +103,7 @@ class Pieces:
                 remarks[
                     f"{'in place of' if is_new else 'replaced by'} {sketch.located(other, self._style)}"
                 ] = None
-        message = f"{'+' if is_new else '-'} {text}, {sketch.listed(list(remarks))}".removesuffix(", ")
+        message = f"{'+' if is_new else '-'} {text}, {listed(list(remarks))}".removesuffix(", ")
         return "added" if is_new else "removed", message
 
 

@@ -7,22 +7,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from relaytext import ir
-from relaytext.errors import clip
 from relaytext.ir.attrs import essential, fields_of
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.flow import VARIABLES, Flow, Vertex
-from relaytext.report.spelling import Plain, counted
+from relaytext.report.spelling import Plain
+from relaytext.wording import clip, counted, listed
 
 _DEPTH, _ITEMS, _WIDTH = 3, 5, 160
-
-
-def listed(items: Sequence[str], total: int | None = None) -> str:
-    """
-    >>> listed(list("abcdefg"))
-    'a, b, c, d, e and 2 more'
-    """
-    more = (len(items) if total is None else total) - _ITEMS
-    return ", ".join(items[:_ITEMS]) + f" and {more:,} more" * (more > 0)
 
 
 def pattern(lhs: ir.Pattern, depth: int = _DEPTH) -> str:

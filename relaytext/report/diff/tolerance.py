@@ -11,7 +11,7 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayValueError
 from relaytext.ir.attrs import fields_of, value_key
-from relaytext.ir.rebuilding import rebuild
+from relaytext.ir.rebuilding import remake
 from relaytext.report.diff.values import NOTHING, given
 
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -91,7 +91,7 @@ class Tolerance:
                 return new if attrs is new.attrs else new.replace(attrs=attrs, checked_type=old.checked_type)
             return new
 
-        return self._constant(a, rebuild(b, snap))
+        return self._constant(a, remake(b, snap))
 
     def _constant(self, old: ir.Expr, new: ir.Expr) -> ir.Expr:
         if type(old) is ir.Constant and type(new) is ir.Constant and old.data != new.data:

@@ -7,14 +7,15 @@ from itertools import zip_longest
 from typing import Any
 
 from relaytext import ir
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir.absent import renumbered
 from relaytext.ir.attrs import converted, leaves_of, plain, value_key
 from relaytext.ir.node import tir_lines
 from relaytext.ir.nodegraph import NOT_COMPARED
 from relaytext.ir.ops import RecordField
-from relaytext.report.spelling import Plain, counted
+from relaytext.report.spelling import Plain
 from relaytext.target import VirtualDevice
+from relaytext.wording import clip, counted
 
 _WIDTH = 100
 NOTHING = object()

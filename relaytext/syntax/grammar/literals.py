@@ -7,12 +7,13 @@ import re
 import struct
 from collections.abc import Mapping, Sequence
 
-from relaytext.errors import RelayValueError, clip, near_miss
+from relaytext.errors import RelayValueError
 from relaytext.ir import Constructor, Opaque, OpaqueType, RefType, TupleType, Type, TypeVar
 from relaytext.ir.dtypes import COMMON, DTYPE, FloatImm, IntImm, dtype_of, layout
 from relaytext.ir.limits import MAX_DIGITS
 from relaytext.ir.tensor import FORMATS, Tensor
 from relaytext.syntax.grammar.lexer import LITERALS, terminal
+from relaytext.wording import clip, near_miss
 
 #: What TVM puts after a variable that it binds for the second time.
 REBOUND = "-malformed-ir"

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from relaytext import ir
-from relaytext.errors import RelayTextError, RelayValueError, clip
+from relaytext.errors import RelayTextError, RelayValueError
 from relaytext.ir import Attrs, Expr, MetaRef, Opaque, Type
 from relaytext.ir.attrs import BARE_KEYS, NO_ATTRS, TYPE_KEY, Meta, as_written, plain, stated
 from relaytext.ir.declare import REQUIRED
@@ -21,6 +21,7 @@ from relaytext.syntax.json.linking import GraphError
 from relaytext.syntax.json.records import call_attrs
 from relaytext.syntax.json.schema import ABSENT, BOXES, CONSTANT, DEVICE, KINDS, SharedName, slots
 from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
+from relaytext.wording import clip
 
 _MODULE_EXTRAS = ("source_map", "global_infos")
 _NOT_NODES = frozenset({Opaque, MetaRef, type(None)})

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from typing import Any
 
 from relaytext import ir
-from relaytext.errors import RelayTypeError, RelayValueError, clip
+from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import Attrs, Expr, Opaque, Type
 from relaytext.ir.attrs import RECORD, TYPE_KEY, Meta, as_written, has_bare_keys, value_key
 from relaytext.ir.declare import Node
@@ -23,6 +23,7 @@ from relaytext.syntax.json.schema import ABSENT, BOXES, DEVICE, SharedName, slot
 from relaytext.syntax.json.text import string
 from relaytext.syntax.json.writer import GraphWriter
 from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
+from relaytext.wording import clip
 
 #: TVM's TypeKind of the name of a data type.
 _DATA_TYPE_KIND = 5

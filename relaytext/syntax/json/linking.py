@@ -6,13 +6,14 @@ from collections import Counter
 from itertools import chain
 from typing import Any
 
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir import Tensor
 from relaytext.ir.nodegraph import NOT_COMPARED, TYPE_KEY_PATTERN, NodeGraph
 from relaytext.ir.ops import PLAIN_TYPES, records
 from relaytext.ir.order import post_order
 from relaytext.syntax.json.schema import CONSTANT, KINDS, slots
 from relaytext.syntax.json.upgrade import upgraded
+from relaytext.wording import clip
 
 # In the JSON every field is a string, so only the type tells a number from the index of a node. These are
 # the types we know, beside the attribute records, and their numbers. Any other field of theirs is an index.

@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from relaytext import ir
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir import Attrs, Opaque
 from relaytext.ir.attrs import BARE_KEYS, NO_ATTRS, RECORD, TYPE_KEY, Meta, as_written, converted, spelling_of
 from relaytext.ir.ops import Record, RecordField, operators, records
 from relaytext.target import VirtualDevice
+from relaytext.wording import clip
 
 _NULL_RECORD = Attrs((), Meta("", None))
 #: The classes that a field takes, by its type.

@@ -8,12 +8,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from relaytext.errors import RelayTextError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayTextError, RelayValueError
 from relaytext.ir.attrs import Verbatim
 from relaytext.syntax.grammar.lexer import Fault, is_comment
 from relaytext.syntax.grammar.literals import quote, unquote
 from relaytext.syntax.parse.building import Builder
 from relaytext.target import Target, VirtualDevice
+from relaytext.wording import clip, near_miss
 
 _SPACED = {",": ", ", ":": ": "}
 _DEVICE_FIELDS = {"device_type": int, "virtual_device_id": int, "target": Target, "memory_scope": str}

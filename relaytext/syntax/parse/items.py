@@ -7,7 +7,7 @@ import typing
 from types import MappingProxyType
 from typing import Any, cast
 
-from relaytext.errors import CUT_SHORT, clip
+from relaytext.errors import CUT_SHORT
 from relaytext.ir import (
     Attrs,
     Constructor,
@@ -36,6 +36,7 @@ from relaytext.syntax.parse.messages import DefinedTwice
 from relaytext.syntax.parse.metadata import Table, is_record
 from relaytext.syntax.parse.statements import FunctionHead
 from relaytext.syntax.parse.values import Attr
+from relaytext.wording import clip
 
 _VERSIONS = ("0.0.2", "0.0.3", "0.0.4", "0.0.5")
 

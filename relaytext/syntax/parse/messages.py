@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import re
 
-from relaytext.errors import CUT_SHORT, clip
+from relaytext.errors import CUT_SHORT
 from relaytext.syntax.grammar.lexer import LITERALS, Fault
 from relaytext.syntax.grammar.table import END
 from relaytext.syntax.parse.lalr import Unexpected
+from relaytext.wording import clip
 
 _NEEDS_QUOTES = 'a name that holds spaces, brackets, commas or `=` needs quotes, as in %"my input"'
 

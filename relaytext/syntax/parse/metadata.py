@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir import Attrs, Constant, Expr, MetaRef, Opaque, OpaqueExpr
 from relaytext.ir.attrs import Meta
 from relaytext.ir.node import as_device
@@ -16,6 +16,7 @@ from relaytext.syntax.json.linking import GraphError, entries_of
 from relaytext.syntax.json.records import call_attrs
 from relaytext.syntax.json.schema import CONSTANT, DEVICE
 from relaytext.target import VirtualDevice
+from relaytext.wording import clip
 
 
 def is_record(token: str) -> bool:

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from relaytext.errors import clip, near_miss
 from relaytext.ir import Expr, Var
 from relaytext.ir.declare import settle
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.syntax.grammar.lexer import Fault
+from relaytext.wording import clip, near_miss
 
 #: The names that some binders hid, to be restored when their scope ends.
 Hidden = list[tuple[str, Var | None]]

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from relaytext.errors import clip
 from relaytext.ir import Attrs, Expr, Function, If, Let, Match, TupleGetItem, Type, TypeVar, Var
 from relaytext.ir.attrs import NO_ATTRS, as_written
 from relaytext.ir.declare import settle
@@ -20,6 +19,7 @@ from relaytext.syntax.parse.temps import Temps
 from relaytext.syntax.parse.values import Attr, ValueBuilder
 from relaytext.target import VirtualDevice
 from relaytext.target.device import UNCONSTRAINED
+from relaytext.wording import clip
 
 #: A let's variable, its value, the number of its token and the name that it hid. A temp leaves None.
 Statement = tuple[Var, Expr, int, Hidden] | None

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from relaytext.errors import clip
 from relaytext.ir import Expr, Var, replacements, walk
 from relaytext.syntax.grammar.lexer import Fault
+from relaytext.wording import clip
 
 
 def _normal(token: str) -> str:

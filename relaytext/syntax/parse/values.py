@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from relaytext.errors import RelayTextError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayTextError, RelayValueError
 from relaytext.ir import (
     Attrs,
     Constructor,
@@ -43,6 +43,7 @@ from relaytext.syntax.parse.building import Builder
 from relaytext.syntax.parse.devices import DeviceBuilder
 from relaytext.syntax.parse.metadata import Table
 from relaytext.target import VirtualDevice
+from relaytext.wording import clip, near_miss
 
 #: One attribute and the number of its token, or a run of them that was one token.
 Attr = tuple[Any, Any, int] | tuple[Attrs, int]

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from relaytext import ir
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
 from relaytext.ir.attrs import RECORD, TYPE_KEY, Meta, Verbatim, as_written, spelling_of
 from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.ops import PLAIN_TYPES, operators
@@ -20,6 +20,7 @@ from relaytext.syntax.json.schema import type_key
 from relaytext.syntax.print.numbering import Numbering
 from relaytext.syntax.print.style import Style
 from relaytext.target import VirtualDevice
+from relaytext.wording import clip
 
 _KEYWORDS = "def|type|extern|fn|let|if|else|match|free_var|ref|ref_read|ref_write"
 _NAME = re.compile(rf"(?!(?:{_KEYWORDS})$|inff)[A-Za-z_][A-Za-z0-9_/]*")

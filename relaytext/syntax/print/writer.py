@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from relaytext import ir
 from relaytext.collector import pauses_collector
-from relaytext.errors import RelayTypeError, RelayValueError, near_miss
+from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import Attrs, Expr, Function, Module, PrimFunc
 from relaytext.ir.absent import kept_apart
 from relaytext.ir.attrs import Verbatim, as_written
@@ -20,6 +20,7 @@ from relaytext.syntax.print.naming import Names, Precautions
 from relaytext.syntax.print.numbering import Numbering, Reserved
 from relaytext.syntax.print.style import Style
 from relaytext.target import VirtualDevice
+from relaytext.wording import near_miss
 
 StyleName = Literal["canonical", "tvm"] | None
 STYLES = ("canonical", "tvm")

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from relaytext import ir
-from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.op.builders import unknown_operator
 from relaytext.op.registry import Operator, find_op, operator_of, unknown_attributes
 from relaytext.op.sizes import Refusal
 from relaytext.testing.strategies.recipes import LAYERS, RECIPES, as_it_comes, binary
 from relaytext.testing.strategies.specimens import Breeder
 from relaytext.transform.patterns import DFPattern
+from relaytext.wording import clip, near_miss
 
 MOVES = ("on_device", "device_copy")
 

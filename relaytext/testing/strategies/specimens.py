@@ -251,4 +251,4 @@ def located(root: Expr, device: VirtualDevice) -> tuple[Expr, dict[Expr, Virtual
         for child in node.children():
             if places.setdefault(child, below) != below and not isinstance(child, ir.Op):
                 raise Refusal(f"{named(child)} is needed on both {places[child]} and {below}")
-    return ir.rebuild(root, lambda old, new: new.replace(attrs=attrs[old]) if old in attrs else new), places
+    return ir.remake(root, lambda old, new: new.replace(attrs=attrs[old]) if old in attrs else new), places

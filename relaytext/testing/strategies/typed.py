@@ -261,7 +261,7 @@ class Typed(Choices):
             else:
                 given[var] = self._operand(dice, type_, places[var], specimen.roles.get(var, ""), has_weights)
         # Every node is copied, since the same specimen may also stand on another device.
-        root = ir.rebuild(root, lambda _, node: node.remade(node.children()), given=given)
+        root = ir.remake(root, lambda _, node: node.remade(node.children()), given=given)
         result = self._seen(root, specimen.type, places[specimen.root])
         while isinstance(result.type, TupleType) and result.type.fields:
             result = self._field(result, 0)

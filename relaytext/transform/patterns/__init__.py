@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 
 from relaytext.analysis.problems import named
 from relaytext.analysis.types import inference
-from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError, clip, near_miss
+from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError
 from relaytext.ir import Call, Constant, Expr, Function, Graph, Module, Op, Type, type_of
 from relaytext.ir.attrs import as_attrs
-from relaytext.op.registry import counted
 from relaytext.transform.patterns.matching import Hit, Miss, Template
 from relaytext.transform.patterns.replacing import Replacer, Wrapper, from_text
 from relaytext.transform.rewriting import rebuilt
+from relaytext.wording import clip, counted, near_miss
 
 __all__ = ["DFPattern", "Found"]
 
@@ -144,7 +144,9 @@ class DFPattern:
             return f"nothing is like {named(root)}"
         calls = {each.op_name: each for each in subject.graph.order if type(each) is Call and each.op_name}
         if call := calls.get(root.op_name):
-            return f"{_line(call)}{call.op_name} has {counted(len(call.args))}, not {len(root.args)}"
+            return (
+                f"{_line(call)}{call.op_name} has {counted(len(call.args), 'argument')}, not {len(root.args)}"
+            )
         return f"there is no call of {clip(root.op_name)}{near_miss(root.op_name, calls)}"
 
     def _chosen(self, subject: _Subject, accepts: Callable[[Hit], object]) -> dict[Expr, Hit]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from relaytext.analysis.problems import named
 from relaytext.analysis.types.terms import described
-from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip
+from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError
 from relaytext.ir import (
     Call,
     Constant,
@@ -34,6 +34,7 @@ from relaytext.op.registry import operator_of
 from relaytext.syntax.grammar.lexer import lexer_for, terminal
 from relaytext.syntax.grammar.literals import float_digits
 from relaytext.syntax.parse.reader import read
+from relaytext.wording import clip
 
 TypeOf = Callable[[Expr], Type | None]
 

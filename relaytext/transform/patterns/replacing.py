@@ -6,14 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from relaytext.analysis.devices.places import planned_devices
-from relaytext.errors import RelayTypeError, RelayValueError, clip, near_miss
-from relaytext.ir import Attrs, Call, Expr, Function, Graph, Module, Op, Var, rebuild
+from relaytext.errors import RelayTypeError, RelayValueError
+from relaytext.ir import Attrs, Call, Expr, Function, Graph, Module, Op, Var, remake
 from relaytext.ir.declare import settle
 from relaytext.ir.expr import signature_of
 from relaytext.ir.order import post_order
 from relaytext.ir.spelling import PLAIN
 from relaytext.target import UNCONSTRAINED
 from relaytext.transform.patterns.matching import Hit, Template, TypeOf, read_with_wildcards
+from relaytext.wording import clip, near_miss
 
 N = TypeVar("N", bound=Module | Expr)
 
@@ -36,7 +37,7 @@ def from_text(text: str, templates: Sequence[Template]) -> Callable[[Mapping[str
         )
 
     def make(found: Mapping[str, Expr]) -> Expr:
-        return rebuild(root, anew, given={var: found[var.name_hint] for var in graph.free}, order=graph.order)
+        return remake(root, anew, given={var: found[var.name_hint] for var in graph.free}, order=graph.order)
 
     return make
 
@@ -134,7 +135,7 @@ class Wrapper:
                 latest[old] = new
             return new
 
-        return rebuild(node, rule, order=self._graph.order, keeps_types=True)
+        return remake(node, rule, order=self._graph.order, keeps_types=True)
 
     def _function(self, match: Hit) -> Function:
         template, nodes, devices = match.template, match.nodes, self._devices

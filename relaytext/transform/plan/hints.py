@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from relaytext.analysis.devices.annotations import ATOMS
 from relaytext.analysis.devices.constraints import Constraints
-from relaytext.ir import Call, Expr, Function, Let, Module, TupleGetItem, device_copy, rebuild
+from relaytext.ir import Call, Expr, Function, Let, Module, TupleGetItem, device_copy, remake
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
@@ -102,6 +102,6 @@ def _guess(read: Constraints) -> tuple[Mapping[Expr, VirtualDevice], set[Expr]]:
 
 def _rewritten(mod: Module, read: Constraints, rule: Callable[[Expr, Expr], Expr]) -> Module:
     """Sealed functions stay as they are."""
-    return rebuild(
+    return remake(
         mod, rule, given={function: function for function in read.sealed}, order=read.order, keeps_types=True
     )

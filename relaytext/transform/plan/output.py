@@ -9,7 +9,7 @@ from typing import Any
 from relaytext.analysis.devices.annotations import Marker
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import Domain, place_of
-from relaytext.ir import Call, Constant, Expr, Function, Let, Var, rebuild, replacements
+from relaytext.ir import Call, Constant, Expr, Function, Let, Var, remake, replacements
 from relaytext.ir.attrs import Meta
 from relaytext.target import VirtualDevice
 
@@ -61,7 +61,7 @@ class _Writer:
             return self.call(old, new, here)
         if old in plan.sealed:
             seen = {var: self.variables[var] for var in plan.operands[old] if var in self.variables}
-            return rebuild(old, given=seen, keeps_types=True) if seen else old
+            return remake(old, given=seen, keeps_types=True) if seen else old
         if type(old) is Let and type(new) is Let:
             there = self.device(plan.domains[old.var])
             value = self.mark.pinned(self.on(old.value, new.value, there), there)

@@ -9,9 +9,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from relaytext.errors import ParseError, RelayTypeError, Source
+from relaytext.files.log_lines import lines_of
 from relaytext.ir import Module
 from relaytext.syntax.grammar.lexer import lexer_for
-from relaytext.syntax.log_lines import lines_of
 from relaytext.syntax.parse.dumps import DUMP_START
 from relaytext.syntax.parse.reader import as_module, read
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from relaytext.files.disk import PathLike
+from relaytext.files.programs import as_text, is_archive, read_module
 from relaytext.ir import Module
-from relaytext.syntax.disk import PathLike
-from relaytext.syntax.files import as_text, is_archive, read_module
 
 
 def load(path: PathLike) -> Module:
@@ -18,7 +18,7 @@ def load(path: PathLike) -> Module:
 def module_from(data: bytes, name: str) -> Module:
     if not is_archive(data):
         return read_module(as_text(data, name), name)
-    from relaytext.syntax.archives import read_archive
+    from relaytext.files.archives import read_archive
     from relaytext.transform.params import bind_params
 
     module, weights = read_archive(data, name)

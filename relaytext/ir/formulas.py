@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from relaytext.ir import Opaque
 from relaytext.ir.nodegraph import NodeGraph
+from relaytext.ir.opaque import Opaque
 from relaytext.ir.types import AnyDim, Dim
 
 #: Whatever reads a size takes time in proportion to its length, so a longer formula becomes ``?``.

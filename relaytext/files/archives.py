@@ -9,11 +9,12 @@ import re
 import tarfile
 import zlib
 
-from relaytext.errors import RelayValueError, clip
+from relaytext.errors import RelayValueError
+from relaytext.files.params import read_params
+from relaytext.files.programs import GZIP_MAGIC, as_text, read_module
 from relaytext.ir import Module, Tensor
 from relaytext.ir.limits import MAX_UNPACKED
-from relaytext.syntax.files import GZIP_MAGIC, as_text, read_module
-from relaytext.syntax.params import read_params
+from relaytext.wording import clip
 
 _LIBRARY_TEXT = re.compile(r"(?:src/)?relay\.txt|src/[^/]+\.relay")
 _CHUNK = 1 << 24

@@ -8,11 +8,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from relaytext.errors import ParseError, RelayValueError, Source
+from relaytext.files.disk import PathLike, descriptor_of, is_same_file, write_file
+from relaytext.files.losses import losses
+from relaytext.files.params import PARAMS_MAGIC, ZIP_MAGICS
 from relaytext.ir import Expr, Module, structural_equal
-from relaytext.syntax.disk import PathLike, descriptor_of, is_same_file, write_file
 from relaytext.syntax.json.exchange import load_json, save_json
-from relaytext.syntax.losses import losses
-from relaytext.syntax.params import PARAMS_MAGIC, ZIP_MAGICS
 from relaytext.syntax.parse.reader import parse
 from relaytext.syntax.print.writer import Printed, StyleName, write
 

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
-from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError, clip
+from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError
+from relaytext.files.disk import PathLike, write_file
 from relaytext.ir import Tensor
 from relaytext.ir.limits import MAX_UNPACKED
 from relaytext.ir.tensor import FORMATS, LONGEST_HEADER, read_header
-from relaytext.syntax.disk import PathLike, write_file
+from relaytext.wording import clip
 
 PARAMS_MAGIC = (0xF7E58D4F05049CB7).to_bytes(8, "little")
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
