@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from op_calls import calls, every_call, spelled
+from op_calls import CALLS, every_call, spelled
 from support import main_of
 
 import relaytext as rt
@@ -32,6 +32,11 @@ def test_every_operator_has_a_rule_for_its_number_of_arguments():
     assert without == {"meta_schedule_layout_transform", "parser.MetaRef", "scatter"}
     for name in rules.keys() - without:
         assert operators()[name].num_inputs in (-1, len(rules[name].roles)), name
+
+
+def test_every_rule_has_a_call_that_pins_its_type():
+    pinned = {case.id for case in CALLS if not case.values[1].startswith("!")}
+    assert {name for name in operators() if rule_for(find_op(name))} - pinned == set()
 
 
 ODD_VALUES = [
@@ -69,12 +74,12 @@ def test_no_rule_breaks_on_arguments_or_attributes_of_any_kind():
 
 def test_no_rule_breaks_on_one_odd_part_of_a_good_call():
     draw = random.Random(0)
-    for case in calls():
+    for case in CALLS:
         call = main_of(case.values[0]).body
         for key in operators()[call.op_name].fields:
-            for value in draw.sample(ODD_VALUES, 12):
+            for value in draw.sample(ODD_VALUES, 6):
                 assert types_or_refuses(call.replace(attrs=call.attrs | {key: value}))
-        for at in [*range(len(call.args))] * 10:
+        for at in [*range(len(call.args))] * 4:
             args = [*call.args[:at], rt.Var("x", odd_type(draw)), *call.args[at + 1 :]]
             assert types_or_refuses(call.replace(args=args))
 

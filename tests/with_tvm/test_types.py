@@ -4,7 +4,8 @@ import os
 
 import pytest
 from hypothesis import given, settings
-from op_calls import every_call
+from op_calls import every_call, spelled
+from support import main_of
 
 import relaytext as rt
 from relaytext.testing import strategies
@@ -23,12 +24,18 @@ def plain(type_):
 def test_tvm_agrees_on_a_call(tvm, text, result, tvm_is_wrong):
     if tvm_is_wrong:
         pytest.skip("TVM gives a wrong type for this call, or crashes")
-    if result.startswith("!"):
+    if result.endswith("is missing"):
         with pytest.raises((tvm.TVMError, AttributeError)):
             tvm.relay.parse(text)
+        return
+    module = rt.to_tvm(rt.parse(text))  # TVM's parser cannot read the attributes of every operator
+    if result.startswith("!"):
+        with pytest.raises((tvm.TVMError, AttributeError)):
+            tvm.relay.transform.InferType()(module)
     else:
-        theirs, ours = rt.from_tvm(tvm.relay.parse(text)), rt.infer_types(rt.parse(text))
-        assert plain(ours["main"].ret_type) == plain(theirs["main"].ret_type)
+        theirs = rt.from_tvm(tvm.relay.transform.InferType()(module))
+        wanted = main_of(f"fn (%x: {spelled(result)}) {{ %x }}").params[0].type_annotation
+        assert plain(theirs["main"].ret_type) == plain(wanted)
 
 
 @settings(max_examples=EXAMPLES)
