@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
 
 from relaytext.errors import RelayTypeError
 from relaytext.ir.declare import Node
-from relaytext.ir.expr import Function, Let, unannotated
-from relaytext.ir.node import Expr, Var, children_of
+from relaytext.ir.expr import Call, Function, Let, PrimFunc, unannotated
+from relaytext.ir.node import Expr, GlobalVar, Op, Var, children_of
 from relaytext.ir.order import post_order
 
 __all__ = ["bound_vars", "free_vars", "users", "walk"]
@@ -49,6 +49,11 @@ class Scope:
         return a
 
 
+def scopes_around(scopes: Iterable[Scope]) -> list[Scope]:
+    """Some scopes and all that hold them, from the outermost in."""
+    return post_order(scopes, lambda scope: [scope.parent] if scope.owner else [])
+
+
 def _uses(node: Node) -> list[tuple[Sequence[Var] | None, Sequence[Expr]]]:
     """A node's operands in groups. The group of a block comes with the variables that are bound for it."""
     if type(node) is Let:
@@ -81,6 +86,14 @@ def roots_of(node: Any) -> list[Expr]:
     return list(getattr(node, "functions").values())  # noqa: B009
 
 
+def _chain_ends(steps: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
+    """Where each key ends up if the mapping is applied again and again. A circle ends somewhere on itself."""
+    ends: dict[Expr, Expr] = {}
+    for key in post_order(steps, lambda key: [steps[key]] if steps[key] in steps else []):
+        ends[key] = ends.get(steps[key], steps[key])
+    return ends
+
+
 class Graph:
     """Answers questions about a module or some expressions. Each answer is worked out once, when asked for.
 
@@ -94,6 +107,10 @@ class Graph:
         self.roots = [root for node in nodes for root in roots_of(node)]
         #: Each distinct expression once, after its children.
         self.order: list[Expr] = post_order(self.roots, children_of)
+        #: The global functions by name, if a module was given.
+        self.functions: dict[str, Function | PrimFunc] = {}
+        for node in nodes:
+            self.functions.update(getattr(node, "functions", ()))
 
     @cached_property
     def users(self) -> dict[Expr, list[Expr]]:
@@ -132,6 +149,51 @@ class Graph:
         return [var for var in self.variables if var in bound]
 
     @cached_property
+    def lets(self) -> dict[Expr, Let]:
+        """The let of each variable that one let binds, and nothing else does."""
+        lets = [node for node in self.order if type(node) is Let]
+        return {let.var: let for let in lets if len(self.binders[let.var]) == 1}
+
+    def value_of(self, node: Expr) -> Expr:
+        """What a let's variable stands for, through any number of lets. Any other node stands for itself."""
+        return self._values.get(node, node) if type(node) is Var else node
+
+    @cached_property
+    def _values(self) -> dict[Expr, Expr]:
+        return _chain_ends({var: let.value for var, let in self.lets.items()})
+
+    def function_of(self, node: Expr) -> Function | PrimFunc | None:
+        """The function that an expression is known to give: through lets, globals and ``on_device``."""
+        if not isinstance(node, (Function, GlobalVar)):
+            node = unannotated(node)
+            node = self._unannotated_values.get(node, node)
+        if type(node) is GlobalVar:
+            return self.functions.get(node.name_hint)
+        return node if isinstance(node, (Function, PrimFunc)) else None
+
+    @cached_property
+    def _unannotated_values(self) -> dict[Expr, Expr]:
+        return _chain_ends({var: unannotated(let.value) for var, let in self.lets.items()})
+
+    def callee_of(self, call: Call) -> Function | PrimFunc | None:
+        """The function that a call runs. None for an operator, a constructor or an unknown function."""
+        return None if type(call.op) is Op else self.function_of(call.op)
+
+    @cached_property
+    def calls(self) -> dict[Expr, list[Call]]:
+        """The calls that are known to run each function, in order."""
+        calls: dict[Expr, list[Call]] = {}
+        for node in self.order:
+            if type(node) is Call and (callee := self.callee_of(node)):
+                calls.setdefault(callee, []).append(node)
+        return calls
+
+    @cached_property
+    def owners(self) -> dict[Expr, Expr]:
+        """The innermost function around all the uses of each node, or around the binder of a variable."""
+        return self.enclosing({node for node in self.order if type(node) is Function})
+
+    @cached_property
     def scopes(self) -> dict[Expr, Scope]:
         """The scope of a bound variable, and for any other node the innermost that holds all its uses."""
         return self._scoped[0]
@@ -139,7 +201,7 @@ class Graph:
     def enclosing(self, owners: Container[Expr]) -> dict[Expr, Expr]:
         """For each node that lies in a block of one of ``owners``, the innermost of them."""
         around: dict[Scope, Expr | None] = {}
-        for scope in post_order(self.scopes.values(), lambda scope: [scope.parent] if scope.owner else []):
+        for scope in scopes_around(self.scopes.values()):
             around[scope] = scope.owner if scope.owner in owners else around.get(scope.parent)
         return {node: owner for node, scope in self.scopes.items() if (owner := around[scope])}
 
@@ -157,7 +219,8 @@ class Graph:
         for node in reversed(self.order):
             if node.is_atom:
                 continue
-            for variables, children in _uses(node) if node.has_blocks else [(None, node.operands())]:
+            groups = _uses(node) if node.has_blocks else [(None, node.operands())]
+            for variables, children in groups:
                 scope = scopes[node]
                 if variables is not None:
                     scope = Scope(node, scope)
