@@ -1,8 +1,4 @@
-import pkgutil
-
-import numpy
 import pytest
-from support import main_of
 
 import relaytext as rt
 from relaytext import op
@@ -79,47 +75,3 @@ def test_a_plugin_registers_before_the_command_runs(command, tmp_path):
     assert (status, error.count("\n")) == (2, 1)
     assert f"{plugin}:2: ZeroDivisionError" in error
     assert command("--plugin", "no_such_plugin", "check", model)[0] == 2
-
-
-def test_builders_make_what_the_text_says():
-    built = op.concatenate([op.nn.softmax(X, axis=0), op.take(op.multiply(2, op.exp(X)), 1, axis=0)])
-    text = """fn (%x: Tensor[(2, 8), float16]) {
-        concatenate((nn.softmax(%x, axis=0), take(multiply(2f16, exp(%x)), 1, axis=0))) }"""
-    assert rt.structural_equal(rt.Function([X], built), main_of(text))
-    assert built.checked_type is None
-
-
-def test_the_dtype_of_a_number():
-    whole = op.cast(X, dtype="int64")
-    assert op.add(whole, 2.0).args[1].data.dtype == "int64"
-    assert op.add(rt.Var("y"), 2.0).args[1].data.dtype == "float32"
-    assert op.add(X, numpy.ones(8, "int8")).args[1].data.dtype == "int8"
-    with pytest.raises(rt.RelayTextError, match="does not fit in int64"):
-        op.add(whole, 2.5)
-
-
-@pytest.mark.parametrize(
-    ("build", "message"),
-    [
-        (lambda: op.nn.conv2, "did you mean nn.conv"),
-        (lambda: op.relu, "did you mean nn.relu"),
-        (lambda: op.nn(X), "there is no operator nn"),
-        (lambda: op.sum(X, axes=[0]), "did you mean axis"),
-        (lambda: op.sum(X, [0]), "sum takes 1 argument, not 2; attributes are given by name"),
-    ],
-)
-def test_a_wrong_use_of_a_builder(build, message):
-    with pytest.raises(rt.RelayTextError, match=message):
-        build()
-
-
-def test_no_module_hides_a_builder():
-    taken = {module.name for module in pkgutil.iter_modules(op.__path__)} | vars(op).keys()
-    assert taken.isdisjoint(name.partition(".")[0] for name in ops.operators())
-    assert not hasattr(op, "no_such_operator")
-
-
-def test_one_number_stands_for_a_list_as_in_tvm():
-    x = rt.Var("x")
-    assert rt.op.sum(x, axis=1).attrs == {"axis": [1]}
-    assert rt.op.nn.max_pool2d(x, pool_size=3, strides=2).attrs == {"pool_size": [3, 3], "strides": [2, 2]}

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from relaytext import ir
+from relaytext.builders import unknown_operator
 from relaytext.errors import RelayTypeError, RelayValueError
-from relaytext.op.builders import unknown_operator
 from relaytext.op.registry import Operator, find_op, operator_of, unknown_attributes
 from relaytext.op.sizes import Refusal
 from relaytext.testing.strategies.recipes import LAYERS, RECIPES, as_it_comes, binary
