@@ -105,6 +105,7 @@ BUILDER_DEFAULTS: Mapping[str, Mapping[str, Any]] = {
     "qnn.conv2d": _SUMS_IN_INT32,
     "qnn.conv2d_transpose": _SUMS_IN_INT32,
     "qnn.dense": _SUMS_IN_INT32,
+    "qnn.dequantize": {"out_dtype": "float32"},
     "qnn.quantize": {"out_dtype": "int8"},
     "qnn.requantize": {"out_dtype": "int8"},
     "random.normal": {"out_dtype": "float32"},

@@ -13,6 +13,11 @@ from relaytext.errors import RelayTextError
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", metavar="FILE", help="a program, or - for standard input")
+    parser.add_argument(
+        "--strict",
+        action="store_true",
+        help="make it an error to use an operator or an attribute that is neither TVM's nor registered",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -20,7 +25,7 @@ def run(args: argparse.Namespace) -> int:
     for path in args.files:
         try:
             mod = read_input(path)
-            problems = in_reading_order([*check(mod), *check_devices(mod)])
+            problems = in_reading_order([*check(mod, strict=args.strict), *check_devices(mod)])
         except (RelayTextError, OSError) as error:
             status = complain(error)
             continue

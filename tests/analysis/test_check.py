@@ -81,3 +81,44 @@ def test_only_a_module_is_checked():
 def test_a_string_in_single_quotes_is_an_error():
     (found,) = rt.check(rt.parse("fn (%x) { cast(%x, dtype='int8') }"))
     assert (found.severity, "double quotes" in found.message) == ("error", True)
+
+
+def verdicts(text, **options):
+    return [(each.severity, each.message) for each in rt.check(rt.parse(text), **options)]
+
+
+def test_a_data_type_takes_its_number_of_arguments():
+    types = "type Flag { Up, Down } type Box[A] { Full(A) } "
+    assert verdicts(types + "def @main(%x: (Box[Flag[]], Flag[int8])) { %x }") == [
+        ("error", "Flag takes 0 type arguments, not 1")
+    ]
+    assert verdicts(types + "type Pair { Both(Box[int8, int8]) } def @main() { 1 }") == [
+        ("error", "Box takes 1 type argument, not 2")
+    ]
+    assert verdicts(types + "def @main(%x: Bax[int8]) -> Bax[int8] { %x }") == [
+        ("note", "the data type Bax is not defined; did you mean Box?")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("body", "captured"),
+    [
+        ("fn (%a, Primitive=1) { add(%a, %y) }(%x)", "%y"),
+        ("fn (%a, Primitive=1) { %y }(%x)", "%y"),
+        ("%0 = exp(%y); fn (%a, Primitive=1) { add(%a, %0) }(%0)", "a value computed from %y"),
+        ("fn (%a, Primitive=1) { fn (%b, Primitive=1) { add(%a, %b) }(%a) }(%x)", "%a"),
+        ("fn (%a, Primitive=1) { let %b = exp(%a); fn (%c) { add(%b, %c) }(%a) }(%y)", None),
+        ("%0 = exp(1f); add(fn (%a, Primitive=1) { add(%a, %0) }(%x), %0)", None),
+        ("fn (%a) { add(%a, %y) }(%x)", None),
+    ],
+)
+def test_a_primitive_function_captures_nothing(body, captured):
+    wanted = [("error", f"a Primitive function can use only its parameters, not {captured}")]
+    assert verdicts(f"def @main(%x: float32, %y: float32) {{ {body} }}") == (wanted if captured else [])
+
+
+@pytest.mark.parametrize("call", ["nn.sofmax(%x)", "nn.softmax(%x, axes=0)", "Swish(%x)"])
+def test_strict_makes_an_unknown_name_an_error(call):
+    text = f"def @main(%x: Tensor[(3), float32]) {{ {call} }}"
+    assert [severity for severity, _ in verdicts(text)] == ["note"]
+    assert [severity for severity, _ in verdicts(text, strict=True)] == ["error"]

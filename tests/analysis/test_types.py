@@ -7,7 +7,8 @@ from support import CORPUS, assert_reads_back, fixture_text, main_of
 
 import relaytext as rt
 from relaytext import op
-from relaytext.analysis.types import NodeTyper, inference
+from relaytext.analysis.types import inference
+from relaytext.analysis.types.single import NodeSolver
 from relaytext.testing import strategies
 
 LIST = "type List[A] { Cons(A, List[A]), Nil }\n"
@@ -239,7 +240,7 @@ def test_a_network_is_typed_as_tvm_typed_it(path):
 @given(strategies.modules(well_typed=True))
 def test_one_node_gets_the_type_that_the_whole_gives_it(module):
     module = rt.infer_types(module)
-    typer = NodeTyper(module)
+    typer = NodeSolver(module)
     for node in inference(module).order:
         assert typer.type_for(node.replace(checked_type=None)) == node.checked_type is not None
 
@@ -285,3 +286,39 @@ def test_the_command(command, tmp_path):
     assert (status, out) == (1, "")
     assert error.startswith(f"{path}:1:")
     assert command("infer", path, "--input", "y=4")[0] == 2
+
+
+@pytest.mark.parametrize(
+    "callee",
+    [
+        "fn (%a: Tensor[(2), int8]) { (%a,) }",
+        "fn (%a: Tensor[(2), int8]) { ref(%a) }",
+        "fn (%a: Tensor[(?), int8]) { %a }",
+        "fn [A](%a: A) { (%a, %a) }",
+    ],
+)
+@pytest.mark.parametrize("body", ["@f(%x)", "let %g = @f; %g(%x)"])
+def test_a_new_module_drops_the_types_that_a_new_callee_contradicts(callee, body):
+    text = f"def @f(%a: Tensor[(2), int8]) {{ %a }} def @main(%x: Tensor[(2), int8]) {{ {body} }}"
+    typed = rt.infer_types(rt.parse(text))
+    assert rt.Module(dict(typed.functions))["main"] is typed["main"]
+    changed = rt.Module({"main": typed["main"], "f": rt.infer_types(rt.parse(callee))["main"]})
+    assert not any(node.checked_type for node in rt.walk(changed["main"]) if isinstance(node, rt.GlobalVar))
+    assert changed["main"].body.checked_type is None
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "call_lowered(@kernel, (%x,))",
+        "vm.invoke_tvm_op(@kernel, (%x,), (%out,))",
+        "fn (%a: Tensor[(2, 3), int8], Extern=1) { abs(%a) }(%x)",
+    ],
+)
+def test_a_compiled_function_takes_no_other_shape(call):
+    module = rt.parse(f"def @main(%x: Tensor[(2, 3), int8], %out: Tensor[(2, 3), int8], %y) {{ {call} }}")
+    with pytest.raises(
+        rt.TypeCheckError, match=r"was built for Tensor\[\(2, 3\), int8\], not Tensor\[\(5, 3"
+    ):
+        rt.infer_types(module, inputs={"x": (5, 3)})
+    assert rt.infer_types(module, inputs={"y": (4,)})["main"].params[2].checked_type.shape == (4,)

@@ -40,3 +40,9 @@ def test_a_file_that_cannot_be_read_does_not_stop_the_rest(capsys):
     assert "bad.relay:2:3" in out
     assert "broken.relay:1:" in err
     assert "missing.relay" in err
+
+
+def test_strict_fails_on_an_unknown_operator():
+    assert main(["check", "vendor.relay"]) == 0
+    assert main(["check", "--strict", "vendor.relay"]) == 1
+    assert main(["check", "--strict", "good.relay"]) == 0

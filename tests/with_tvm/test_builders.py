@@ -15,6 +15,11 @@ TAKE_OTHER_OPERANDS = {
     "collapse_sum_to", "nn.sparse_add", "nn.sparse_dense", "nn.sparse_transpose", "qnn.simulated_dequantize",
     "qnn.simulated_quantize", "variance",
 }  # fmt: skip
+#: TVM's builders leave these empty or repeat an operand in them, and its kernels do not read them.
+UNREAD = {
+    ("nn.avg_pool2d_grad", "dilation"), ("nn.max_pool2d_grad", "dilation"), ("nn.space_to_depth", "mode"),
+    ("vision.get_valid_counts", "score_threshold"),
+}  # fmt: skip
 GOOD = [case for case in CALLS if not case.values[1].startswith("!") and not case.values[2]]
 
 
@@ -27,8 +32,9 @@ def their_builder(tvm, name):
 
 
 def meaning(call):
-    """The operands and the attributes, without the ways to spell one value and the copies of operands."""
-    attrs = {key: call.attr(key) for key in find_op(call.op_name).defaults if key != "score_threshold"}
+    """The operands and the attributes, without the ways to spell one value."""
+    keys = [key for key in find_op(call.op_name).defaults if (call.op_name, key) not in UNREAD]
+    attrs = {key: call.attr(key) for key in keys}
     if padding := attrs.get("padding"):
         attrs["padding"] = (tuple(padding) * 6)[: 2 * len(attrs.get("strides", "HW"))]
     operands = [*map(value_of, call.args)]
@@ -40,7 +46,9 @@ def value_of(value):
         return value.numpy().tolist()
     if isinstance(value, rt.Expr):
         return rt.print(value, style="canonical")
-    return pytest.approx(value) if isinstance(value, float) else None if value == () else value
+    if isinstance(value, tuple):
+        return [*map(value_of, value)] or None
+    return pytest.approx(value) if isinstance(value, float) else value
 
 
 def arguments(tvm, module, builder, with_optional):
@@ -48,14 +56,10 @@ def arguments(tvm, module, builder, with_optional):
     call = module["main"].body
     operands = [*zip(call.args, rt.to_tvm(module)["main"].body.args, strict=True)]
     params = inspect.signature(builder).parameters.values()
-    pairs = []
+    pairs, optional = [], OPTIONAL_OPERANDS.get(call.op_name, ())
     for place, param in zip(positions(find_op(call.op_name)), params, strict=False):
         is_optional = param.default is not param.empty
-        if (
-            is_optional
-            and not with_optional
-            and len(operands) <= len(OPTIONAL_OPERANDS.get(call.op_name, ()))
-        ):
+        if is_optional and not with_optional and len(operands) <= len(optional):
             break
         if place == OPERAND:
             ours, theirs = operands.pop(0)

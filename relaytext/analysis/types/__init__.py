@@ -6,6 +6,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from relaytext.analysis.problems import Problem, in_reading_order, named, problem
+from relaytext.analysis.types.inputs import changed_inputs, compiled_calls, dependents
 from relaytext.analysis.types.schedule import Binding
 from relaytext.analysis.types.solver import Solver
 from relaytext.analysis.types.terms import Hole, Mismatch, Unifier, as_term, as_type, described
@@ -16,6 +17,7 @@ from relaytext.ir import (
     Constructor,
     Expr,
     Function,
+    FuncType,
     GlobalVar,
     Let,
     Match,
@@ -25,11 +27,12 @@ from relaytext.ir import (
     Var,
     type_of,
 )
+from relaytext.ir.agreement import either_is_open, first_allows, types_agree
 from relaytext.ir.declare import settle
 from relaytext.ir.graph import roots_of
 from relaytext.wording import clip
 
-__all__ = ["Inference", "NodeTyper", "TypeCheckError", "infer_types", "inference", "untrue_comments"]
+__all__ = ["Inference", "TypeCheckError", "infer_types", "inference", "untrue_comments"]
 
 N = TypeVar("N", bound=Module | Expr)
 _MAX_SHOWN = 20
@@ -58,19 +61,31 @@ class Inference(NamedTuple):
 @pauses_collector
 def inference(node: Module | Expr, inputs: Mapping[str, Any] | None = None) -> Inference:
     """The types and the mistakes of a program. This changes nothing, and a mistake does not raise."""
-    roots, mod = roots_of(node), node if isinstance(node, Module) else None
     if inputs is None or inputs == {}:
-        solver = Solver(mod)
-    else:
-        from relaytext.analysis.types.inputs import changed_inputs, dependents
+        return _solved(node, {}, ())
+    changed = changed_inputs(node, inputs)
+    found = _solved(node, changed, dependents(node, changed))
+    return found._replace(problems=in_reading_order([*found.problems, *_built_for_other_types(node, found)]))
 
-        changed = changed_inputs(node, inputs)
-        solver = Solver(mod, changed, dependents(node, changed))
-    order = solver.solve(roots)
+
+def _solved(node: Module | Expr, inputs: Mapping[Var, Type], stale: Container[Expr]) -> Inference:
+    solver = Solver(node if isinstance(node, Module) else None, inputs, stale)
+    order = solver.solve(roots_of(node))
     types = solver.types(order)
-    return Inference(
-        order, types, solver.results(types), in_reading_order(solver.problems.values()), solver.stale
-    )
+    return Inference(order, types, solver.results(types), in_reading_order(solver.problems.values()), stale)
+
+
+def _built_for_other_types(node: Module | Expr, found: Inference) -> Iterator[Problem]:
+    """An error at each kernel that gets other types than before, since inference cannot build it anew."""
+    calls = compiled_calls(node, among=found.stale)
+    before = _solved(node, {}, ()).types if calls else {}
+    reported = {each.node for each in found.problems}
+    for call, callee, args in calls:
+        for arg in args:
+            old, new = before[arg], found.types[arg]
+            if old and new and not types_agree(old, new, first_allows) and call not in reported:
+                yield problem(call, f"{named(callee)} was built for {described(old)}, not {described(new)}")
+                break
 
 
 @pauses_collector
@@ -107,13 +122,11 @@ def untrue_comments(found: Inference) -> Iterator[Problem]:
 
 
 def _disagree(a: Type, b: Type) -> bool:
-    if a == b or a.free_names or b.free_names:  # TVM's printer can rename a type variable in a comment
+    if a.free_names or b.free_names:  # TVM's printer can rename a type variable in a comment
         return False
-    try:
-        Unifier().unify(as_term(a), as_term(b))
-    except Mismatch:
-        return True
-    return False
+    if isinstance(a, FuncType) and isinstance(b, FuncType) and len(a.type_params) != len(b.type_params):
+        return False  # one is an instance of a generic function
+    return not types_agree(a, b, excused=either_is_open)
 
 
 def _typed_copies(found: Inference) -> dict[Expr, Expr]:
@@ -145,40 +158,8 @@ def _report(found: Inference) -> str:
             lines.append(node.source.excerpt(node.source.offset(node.at)))
         if isinstance(node, Call) and node.args:
             given = [described(found.types[arg] or Hole()) for arg in node.args[:10]]
-            lines.append(f"  given {clip(', '.join(given), 1000)}{', ...' * (len(node.args) > 10)}")
+            more = ", ..." if len(node.args) > len(given) else ""
+            lines.append(f"  given {clip(', '.join(given), 1000)}{more}")
     if len(found.problems) > _MAX_SHOWN:
         lines.append(f"and {len(found.problems) - _MAX_SHOWN:,} more")
     return "\n".join(lines)
-
-
-class NodeTyper(Solver):
-    """Types one node at a time from the types that its children have. Like calls are worked out once.
-
-    >>> from relaytext import TensorType, Tuple
-    >>> NodeTyper(None).type_for(Tuple([Var("x", TensorType((2,), "int8"))]))
-    (Tensor[(2), int8])
-    """
-
-    def recorded(self, node: Expr) -> None:
-        return None
-
-    def type_for(self, node: Expr) -> Type | None:
-        """The type that a node's children give it. It is None if it is not known or the node is ill-typed."""
-        if not node.children() and (own := type_of(node)):
-            return own
-        self.forget()
-        steps: list[Any] = []
-        for child in node.args if isinstance(node, Call) and node.op_name else node.children():
-            if known := type_of(child):
-                self.terms[child] = as_term(known)
-            elif isinstance(child, (Constructor, GlobalVar)):
-                steps.append(child)
-            else:
-                self.terms[child] = Hole(is_sealed=True)
-        if isinstance(node, (Let, Match)):
-            steps.append(Binding(node))
-        self.run([*steps, node])
-        try:
-            return None if self.problems else as_type(self.terms[node])
-        except RelayValueError:
-            return None

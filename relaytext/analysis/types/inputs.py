@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from relaytext.errors import RelayTypeError, RelayValueError
@@ -12,6 +12,7 @@ from relaytext.ir import (
     Expr,
     Function,
     GlobalVar,
+    Graph,
     Let,
     Module,
     TensorType,
@@ -20,9 +21,7 @@ from relaytext.ir import (
     Var,
     free_vars,
     type_of,
-    walk,
 )
-from relaytext.ir.expr import unannotated
 from relaytext.ir.graph import inputs_of
 from relaytext.ir.order import post_order
 from relaytext.ir.types import AnyDim
@@ -67,44 +66,45 @@ def _as_type(var: Var, given: Any) -> Type:
     return new
 
 
-def dependents(node: Module | Expr, changed: Mapping[Var, Type]) -> set[Expr]:
-    """The expressions whose types may follow from those of the changed variables."""
-    functions = node.functions if isinstance(node, Module) else {}
-    nodes = list(walk(node))
-    values = {each.var: each.value for each in nodes if isinstance(each, Let)}
+def dependents(node: Module | Expr, changed: Iterable[Expr]) -> set[Expr]:
+    """The expressions whose types may follow from those of the changed ones."""
+    graph = Graph(node)
     feeds: dict[Expr, list[Expr]] = defaultdict(list)
-    callees: dict[Expr, Expr | None] = {}
-
-    def function_behind(callee: Expr | None) -> Expr | None:
-        path: dict[Expr, None] = {}
-        while callee is not None and callee not in callees and callee not in path:
-            path[callee] = None
-            if isinstance(inner := unannotated(callee), Function):
-                callees[callee] = inner
-            elif isinstance(inner, GlobalVar):
-                callee = functions.get(inner.name_hint)
-            else:
-                callee = inner.body if isinstance(inner, Let) else values.get(inner)  # type: ignore[call-overload]
-        found = callees.get(callee) if callee else None
-        callees.update(dict.fromkeys(path, found))
-        return found
-
-    for each in nodes:
+    for each in graph.order:
         for child in (each.body,) if isinstance(each, Let) else each.children():
             feeds[child].append(each)
-        if isinstance(each, Let):
-            feeds[each.value].append(each.var)
-        elif each.binds and not isinstance(each, Function):
+        if each.binds and not isinstance(each, Function):
             for operand in inputs_of(each):
                 feeds[operand] += each.binders()
-        elif isinstance(each, GlobalVar) and each.name_hint in functions:
-            feeds[functions[each.name_hint]].append(each)
+        elif isinstance(each, GlobalVar) and (function := graph.function_of(each)):
+            feeds[function].append(each)
         elif isinstance(each, Call):
-            callee, args = each.op, each.args
-            if (operator := operator_of(each)) and operator.calls_tir and len(args) > 1:
-                callee, args = args[0], args[1].fields if isinstance(args[1], Tuple) else ()
-            if isinstance(function := function_behind(callee), Function):
+            callee, args = _callee_and_arguments(each)
+            if isinstance(function := graph.function_of(callee), Function):
                 for arg, param in zip(args, function.params, strict=False):
                     feeds[arg].append(param)
-    roots: list[Expr] = [*changed]
-    return set(post_order(roots, lambda each: feeds.get(each, ())))
+    return set(post_order(changed, lambda each: feeds.get(each, ())))
+
+
+def _callee_and_arguments(call: Call) -> tuple[Expr, Sequence[Expr]]:
+    """What is called and with what, also where an operator such as ``call_lowered`` makes the call."""
+    if (operator := operator_of(call)) and operator.calls_tir and len(call.args) > 1:
+        callee, packed = call.args[:2]
+        return callee, packed.fields if isinstance(packed, Tuple) else (packed,)
+    return call.op, call.args
+
+
+def compiled_calls(node: Module | Expr, among: Container[Expr]) -> list[tuple[Call, Expr, Sequence[Expr]]]:
+    """The calls of functions that are compiled already, each with its callee and its arguments."""
+    graph, found = Graph(node), []
+    for call in graph.order:
+        if isinstance(call, Call) and call in among:
+            callee, args = _callee_and_arguments(call)
+            function = graph.function_of(callee)
+            if isinstance(function, Function):
+                is_compiled = bool(function.attrs.get("Extern"))
+            else:
+                is_compiled = function is not None or callee is not call.op
+            if is_compiled:
+                found.append((call, callee, args))
+    return found

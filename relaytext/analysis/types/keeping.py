@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from relaytext.analysis.types import NodeTyper, inference
+from relaytext.analysis.types import Inference, inference
 from relaytext.analysis.types.inputs import dependents
+from relaytext.analysis.types.single import NodeSolver
 from relaytext.ir import Expr, Function, Graph, Module, Op, Type, Var, remake, type_of
+from relaytext.ir.agreement import are_equal, types_agree
 from relaytext.ir.attrs import leaves_of
-from relaytext.ir.equality import same_but_for_widths
 from relaytext.ir.graph import inputs_of
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
@@ -28,7 +29,7 @@ class TypeKeeper:
 
     def __init__(self, node: Module | Expr, rule: Rule, fixed: Collection[Expr] = ()) -> None:
         """The ``fixed`` nodes, which the rule may bring in, are the caller's and are never copied."""
-        self._typer = NodeTyper(node if isinstance(node, Module) else None)
+        self._solver = NodeSolver(node if isinstance(node, Module) else None)
         self._rule = rule
         self._originals: set[Expr] = set()
         #: What each node that was seen so far has become, now that it has its type.
@@ -55,9 +56,11 @@ class TypeKeeper:
             typed = fresh if is_kept else self._with_type(fresh, children)
             self._typed[fresh] = self._typed[typed] = typed
         result = self._typed[result]
-        # A ? can come from what a value is unified with, which may just have gone.
-        is_firm = was is not None and was == type_of(result) and AnyDim() not in leaves_of(was)
-        self._reaches_further |= not is_firm and type(old) is not Op
+        # A type with a ? is not safe even if it is kept: the other branch of an if may have got its ? from
+        # the node that was replaced.
+        keeps_type = was is not None and was == type_of(result) and AnyDim() not in leaves_of(was)
+        if not keeps_type and type(old) is not Op:
+            self._reaches_further = True
         return result
 
     def _with_type(self, node: Expr, children: tuple[Expr, ...]) -> Expr:
@@ -65,35 +68,37 @@ class TypeKeeper:
             return node
         if children != node.children():
             node = node.remade(children, node.checked_type)
-        found = None if node.checked_type else self._typer.type_for(node)
+        found = None if node.checked_type else self._solver.type_for(node)
         return node.remade(children, found) if found else node
 
     def finished(self, node: N) -> N:
         """The rebuilt program, with the types that changed further away."""
         if not self._reaches_further:
             return node
-        _, types, _, problems, _ = inference(node)
-        untrue: dict[Any, Any] = {
-            each: found for each, found in types.items() if each.checked_type and not self._holds(each, found)
-        }
-        mistaken = {each.node for each in problems}
-        untrue |= {each: None for each in mistaken if type(each) is Function}  # a global loses its type
-        for each in types:  # a variable loses its type with its value
-            if each.binds and type(each) is not Function and each not in self._originals:
-                is_lost = each in mistaken or any(types.get(value) is None for value in inputs_of(each))
-                untrue |= dict.fromkeys(each.binders() if is_lost else ())
-        if untrue:  # where no rule applies, inference took the type that was there, which is then stale too
-            stale = dependents(node, untrue)
-            node = self._retyped(node, dict.fromkeys(stale))
-            types = inference(node).types
-        return self._retyped(node, types)
+        found = inference(node)
+        if untrue := self._untrue(found):
+            # Where no rule applies, inference takes the type that is there, so the stale ones go first.
+            node = self._retyped(node, dict.fromkeys(dependents(node, untrue)))
+            found = inference(node)
+        return self._retyped(node, found.types)
+
+    def _untrue(self, found: Inference) -> list[Expr]:
+        """The nodes whose types inference contradicts, or can no longer confirm."""
+        types, mistaken = found.types, {each.node for each in found.problems}
+        untrue = [node for node in types if node.checked_type and not self._holds(node, types[node])]
+        untrue += [node for node in mistaken if type(node) is Function]  # whose callers lose their types
+        for node in types:
+            is_new_binder = node.binds and type(node) is not Function and node not in self._originals
+            if is_new_binder and (node in mistaken or any(types.get(v) is None for v in inputs_of(node))):
+                untrue += node.binders()  # a variable loses its type with its value
+        return untrue
 
     def _holds(self, node: Expr, found: Type | None) -> bool:
         if node not in self._originals:
             return node in self._fixed or node.checked_type == found
         # What the rule did not touch keeps the text's own spelling of its type, or its lack of one.
         return node.checked_type is None or (
-            found is not None and same_but_for_widths(node.checked_type, found)
+            found is not None and types_agree(node.checked_type, found, are_equal)
         )
 
     def _retyped(self, node: N, types: Mapping[Expr, Type | None]) -> N:

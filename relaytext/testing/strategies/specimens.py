@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from relaytext import ir
 from relaytext.analysis.problems import named
-from relaytext.analysis.types import NodeTyper
+from relaytext.analysis.types.single import NodeSolver
 from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Expr, TensorType, TupleType, Type, Var
 from relaytext.ir.attrs import leaves_of
@@ -116,7 +116,7 @@ class _Attempt:
     def _known(self, part: Expr) -> Type | None:
         if isinstance(part, Var) or part in self._types:
             return self._types.get(part)
-        if (found := NodeTyper(None).type_for(part)) is None:
+        if (found := NodeSolver(None).type_for(part)) is None:
             raise Refusal(f"the type of {named(part)} cannot be known")
         return found
 
@@ -215,7 +215,7 @@ class _Attempt:
                 is_condition = isinstance(part, ir.If) and child is part.cond
                 self._settle(child, TensorType((), "bool") if is_condition else guess)
         stand_ins = [Var("part", self._known(child)) for child in children]
-        if (found := NodeTyper(None).type_for(part.remade(tuple(stand_ins)))) is None:
+        if (found := NodeSolver(None).type_for(part.remade(tuple(stand_ins)))) is None:
             raise Refusal(f"the parts of {named(part)} do not fit together")
         self._made[part] = part.remade(tuple([self._made.get(child, child) for child in children]))
         self._types[part] = found
