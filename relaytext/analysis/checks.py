@@ -153,9 +153,8 @@ class _Checker:
             if not self.first_time(TypeData, name, given):
                 continue
             if (data := self.type_definitions.get(name)) is None:
-                message = (
-                    f"the data type {clip(name)} is not defined{self.offer(name, self.type_definitions)}"
-                )
+                offer = self.offer(name, self.type_definitions)
+                message = f"the data type {clip(name)} is not defined{offer}"
                 yield Problem(message, owner.location, "note", node)
             elif given != len(data.type_vars):
                 message = f"{clip(name)} takes {counted(len(data.type_vars), 'type argument')}, not {given}"

@@ -30,7 +30,7 @@ def _without_stale_variables(old: Expr, new: Expr) -> Any:
     bound_before, bound_now = old.operands()[:1], new.operands()[:1]
     if set(_inferred_variables(old)).isdisjoint(new.binders()) or same_types(bound_before, bound_now):
         return new
-    # A variable cannot change, so an untyped one takes its place. The variables further in may follow from it.
+    # A variable cannot change, so an untyped one takes its place. Those further in may follow from it.
     order = post_order([new], children_of)
     copies = {var: var.remade(()) for node in order if node.binds for var in _inferred_variables(node)}
     for node in order:

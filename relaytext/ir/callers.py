@@ -50,7 +50,7 @@ def _is_contradicted(use: Expr, caller: Expr, callee: Expr | None) -> bool:
 
     def params_take(args: Iterable[Type | None]) -> bool:
         pairs = zip(map(type_of, callee.params), args, strict=False)
-        return all([types_agree(param, arg, excused=is_open) for param, arg in pairs if param and arg])
+        return all(types_agree(param, arg, excused=is_open) for param, arg in pairs if param and arg)
 
     if isinstance(use, Call):
         if callee.type_params:

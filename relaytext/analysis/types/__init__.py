@@ -7,26 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from relaytext.analysis.problems import Problem, in_reading_order, named, problem
 from relaytext.analysis.types.inputs import changed_inputs, compiled_calls, dependents
-from relaytext.analysis.types.schedule import Binding
 from relaytext.analysis.types.solver import Solver
-from relaytext.analysis.types.terms import Hole, Mismatch, Unifier, as_term, as_type, described
+from relaytext.analysis.types.terms import Hole, described
 from relaytext.collector import pauses_collector
 from relaytext.errors import RelayValueError
-from relaytext.ir import (
-    Call,
-    Constructor,
-    Expr,
-    Function,
-    FuncType,
-    GlobalVar,
-    Let,
-    Match,
-    Module,
-    Op,
-    Type,
-    Var,
-    type_of,
-)
+from relaytext.ir import Call, Expr, Function, FuncType, Module, Op, Type, Var
 from relaytext.ir.agreement import either_is_open, first_allows, types_agree
 from relaytext.ir.declare import settle
 from relaytext.ir.graph import roots_of
