@@ -83,6 +83,8 @@ class Spelling(NamedTuple):
     as_result: tuple[Comments, ...] = ()
     #: The temps and free variables of a function that left no node behind, and their places.
     unused: tuple[tuple[str, Location], ...] = ()
+    #: The names of the weights in a module's archive that no parameter took.
+    weights_left_out: tuple[str, ...] = ()
     #: Entries of the metadata that must keep their places although no node names them.
     kept: tuple[tuple[MetaRef, Opaque], ...] = ()
     #: For a module, or an expression that was a whole text.
