@@ -10,7 +10,7 @@ from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError
 from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_attrs, exprs_in, fields_of
 from relaytext.ir.declare import binder, block, derived, field, operand
 from relaytext.ir.node import Expr, Op, OpaqueExpr, Var, as_device, type_of
-from relaytext.ir.ops import PLAIN_TYPES, REGISTERED_DEFAULTS
+from relaytext.ir.ops import PLAIN_TYPES, defaults_of
 from relaytext.ir.patterns import Clause
 from relaytext.ir.spelling import Text
 from relaytext.ir.types import FuncType, Type, TypeVar, check_type_parameters
@@ -49,10 +49,10 @@ class Call(Expr):
         if RECORD in self.attrs:
             raise self.error(f"the attributes of this call are {self.attrs[RECORD]}, which cannot be read")
         fields = fields_of(self.op_name, self.attrs)
-        defaults = {k: f.default for k, f in fields.items() if not (f.required and f.type in PLAIN_TYPES)}
-        defaults |= REGISTERED_DEFAULTS.get(self.op_name or "", {})
-        if name not in defaults:
-            offer = "" if name in fields else near_miss(name, [*fields, *defaults, *map(str, self.attrs)])
+        defaults = {**defaults_of(self.op_name), **{key: field.default for key, field in fields.items()}}
+        is_missing = name in fields and fields[name].type in PLAIN_TYPES and defaults[name] is None
+        if is_missing or name not in defaults:
+            offer = "" if is_missing else near_miss(name, [*defaults, *map(str, self.attrs)])
             raise RelayKeyError(f"this {clip(self.op_name or 'call')} has no attribute {clip(name)}{offer}")
         return defaults[name]
 

@@ -1,9 +1,9 @@
-"""TVM 0.19's operators: how many arguments each takes, and its attributes with their types and defaults."""
+"""TVM 0.19's operators: the arguments of each, and its attributes with their types and defaults."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,8 +13,10 @@ from typing import Any, NamedTuple
 PLAIN_TYPES = frozenset({"int", "bool", "float", "str", "dtype"})
 
 
-#: The defaults of the attributes that users have registered, by operator. Only ``Call.attr`` reads them here.
+#: The defaults of the attributes that users have registered, by operator. Equality never reads them.
 REGISTERED_DEFAULTS: dict[str, dict[str, Any]] = {}
+#: The attributes that TVM gives these operators are not those that it declares for them.
+_UNDECLARED = {"relay.op.annotation.simulated_quantize": {"kind": None, "sign": True, "rounding": "round"}}
 
 
 class RecordField(NamedTuple):
@@ -42,9 +44,14 @@ class Entry(NamedTuple):
     They differ for about twenty operators, whose attributes TVM can only read from the metadata.
     """
 
-    num_inputs: int  # -1 for any number
+    #: A name for each argument, or None if it takes any number.
+    arguments: list[str] | None
     declared: Record | None
     actual: Record | None
+
+    @property
+    def num_inputs(self) -> int:
+        return -1 if self.arguments is None else len(self.arguments)
 
     @property
     def fields(self) -> dict[str, RecordField]:
@@ -81,7 +88,19 @@ def records() -> dict[str, Record]:
 
 @cache
 def operators() -> dict[str, Entry]:
-    def operator(num_inputs: int, declared: str = "", actual: str = "") -> Entry:
-        return Entry(num_inputs, records().get(declared), records().get(actual or declared))
+    def operator(arguments: str | None, declared: str = "", actual: str = "") -> Entry:
+        names = None if arguments is None else arguments.split()
+        return Entry(names, records().get(declared), records().get(actual or declared))
 
     return {name: operator(*entry) for name, entry in _table()["operators"].items()}
+
+
+@cache
+def built_in_defaults(name: str) -> Mapping[str, Any]:
+    return {key: field.default for key, field in operators()[name].fields.items()} | _UNDECLARED.get(name, {})
+
+
+def defaults_of(name: str | None) -> Mapping[str, Any]:
+    """Every attribute of an operator, built in or registered, with its default, or None if it has none."""
+    own = built_in_defaults(name) if name in operators() else {}
+    return {**own, **REGISTERED_DEFAULTS[name]} if name in REGISTERED_DEFAULTS else own

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import Attrs, Call, Module, Op, Type, ops
@@ -12,29 +12,32 @@ from relaytext.ir.attrs import RECORD, TYPE_KEY, fields_of
 from relaytext.wording import clip
 
 Infer = Callable[[Sequence[Any], Mapping[str, Any]], Type]
+Evaluate = Callable[[Sequence[Any], Mapping[str, Any]], Any]
+#: Where an argument or a result lives: on the host, on any device, on the one that the attributes name, or
+#: on one device with all the others that are "together".
+DeviceRole = Literal["host", "any", "named", "together"]
 
 
 class Operator(NamedTuple):
-    """What is known of an operator. ``rules.rule_for`` has its type rule, which is loaded on first use."""
+    """What is known of an operator. Its type rule, kernel and lowering are loaded on first use."""
 
     name: str
     #: -1 for any number.
     num_inputs: int
-    #: Every attribute and its default, which is None where there is none.
-    defaults: Mapping[str, Any]
-    #: The attributes that ``register_op`` declared.
-    added: frozenset[str] = frozenset()
-    #: The rule that ``register_op`` was given.
+    #: The position of each argument, by the name that its rule and its messages use.
+    roles: Mapping[str, int]
+    #: The type of each attribute that TVM declares.
+    fields: Mapping[str, ops.RecordField]
+    #: The rule and the kernel that ``register_op`` was given.
     infer: Infer | None = None
-    #: Empty if the arguments and the result are on one device. Otherwise a letter for each argument and one
-    #: for the result: on the Host, Free, on the device in the Attributes, or Together with the other Ts.
-    devices: str = ""
+    evaluate: Evaluate | None = None
+    #: Empty if the arguments and the result are on one device. Otherwise a role for each argument and then
+    #: one for the result, for each number of arguments that it has ever taken.
+    devices: Sequence[Sequence[DeviceRole]] = ()
     #: True if the first argument is a function that lowering has turned into TIR.
     calls_tir: bool = False
     #: The number of arguments that it took in an older release of TVM.
     older_num_inputs: int | None = None
-    #: The letters of ``devices`` for that form.
-    older_devices: str = ""
     #: True if only TVM's passes write it, so that an older number of arguments is never a slip of the hand.
     is_generated: bool = False
     #: True if it takes any attribute at all.
@@ -50,44 +53,52 @@ class Operator(NamedTuple):
     def is_built_in(self) -> bool:
         return self.name in ops.operators()
 
-    def device_roles(self, count: int) -> str:
-        """The letters of ``devices`` for a call with ``count`` arguments, or none."""
-        return next((each for each in (self.devices, self.older_devices) if len(each) == count + 1), "")
+    @property
+    def defaults(self) -> Mapping[str, Any]:
+        """Every attribute and its default, which is None where there is none."""
+        return ops.defaults_of(self.name)
+
+    @property
+    def added(self) -> Mapping[str, Any]:
+        """The attributes that ``register_op`` declared, with their defaults."""
+        return ops.REGISTERED_DEFAULTS.get(self.name, {})
+
+    def device_roles(self, count: int) -> Sequence[DeviceRole]:
+        """The roles in ``devices`` for a call with ``count`` arguments, or none."""
+        return next((roles for roles in self.devices if len(roles) == count + 1), ())
 
 
+_ALLOCATES = {"older_num_inputs": 2, "is_generated": True, "has_effects": True}
 _FACTS: dict[str, dict[str, Any]] = {
     "add": {"commutes": True},
     "arange": {"constants": (0, 1, 2)},
+    "call_lowered": {"devices": [("any", "together", "together")], "calls_tir": True},
     "debug": {"has_effects": True},
-    "memory.kill": {"has_effects": True},
-    "call_lowered": {"devices": "FTT", "calls_tir": True},
     "dyn.image.resize2d": {"older_num_inputs": 2},
     "memory.alloc_storage": {
-        "devices": "HHHA",
+        "devices": [("host", "host", "host", "named"), ("host", "host", "named")],
         "constants": (2,),
-        "older_devices": "HHA",
-        "older_num_inputs": 2,
-        "is_generated": True,
-        "has_effects": True,
+        **_ALLOCATES,
     },
     "memory.alloc_tensor": {
-        "devices": "THHT",
-        "older_devices": "THT",
-        "older_num_inputs": 2,
-        "is_generated": True,
-        "has_effects": True,
+        "devices": [("together", "host", "host", "together"), ("together", "host", "together")],
+        **_ALLOCATES,
     },
+    "memory.kill": {"has_effects": True},
     "multiply": {"commutes": True},
     "nn.pad": {"older_num_inputs": 1},
     "strided_slice": {"older_num_inputs": 4},
     "vision.get_valid_counts": {"older_num_inputs": 1},
     "vision.non_max_suppression": {"older_num_inputs": 4},
-    "vm.invoke_tvm_op": {"devices": "FTTT", "calls_tir": True, "has_effects": True},
-    "vm.reshape_tensor": {"devices": "THT"},
-    "vm.shape_of": {"devices": "FH"},
+    "vm.invoke_tvm_op": {
+        "devices": [("any", "together", "together", "together")],
+        "calls_tir": True,
+        "has_effects": True,
+    },
+    "vm.reshape_tensor": {"devices": [("together", "host", "together")]},
+    "vm.shape_of": {"devices": [("any", "host")]},
 }
-#: The records of these are not the ones that TVM declares for them.
-_UNDECLARED = {"relay.op.annotation.simulated_quantize": {"kind": None, "sign": True, "rounding": "round"}}
+_QUANTIZATION_PARAMETERS = ("_scale", "_scales", "_zero_point", "_zero_points")
 
 _registered: dict[str, Operator] = {}
 
@@ -100,7 +111,7 @@ def find_op(name: str | None) -> Operator | None:
     """
     if name in _registered:
         return _registered[name]
-    return _built_in(name) if name in ops.operators() else None
+    return built_in(name) if name in ops.operators() else None
 
 
 def op_names() -> list[str]:
@@ -108,15 +119,14 @@ def op_names() -> list[str]:
 
 
 @cache
-def _built_in(name: str) -> Operator:
+def built_in(name: str) -> Operator:
     entry = ops.operators()[name]
-    defaults = {key: field.default for key, field in entry.fields.items()} | _UNDECLARED.get(name, {})
-    is_open = entry.actual is not None and entry.actual.type_key == "DictAttrs"
-    facts = _FACTS.get(name, {})
-    if name.startswith("qnn.") and "simulated" not in name:
-        data = 2 if entry.num_inputs in (6, 8) else 1
-        facts = {"constants": range(data, entry.num_inputs)}
-    return Operator(name, entry.num_inputs, defaults, is_open=is_open, **facts)
+    roles = {role: position for position, role in enumerate(entry.arguments or ())}
+    facts: dict[str, Any] = {
+        "is_open": entry.actual is not None and entry.actual.type_key == "DictAttrs",
+        "constants": [at for role, at in roles.items() if role.endswith(_QUANTIZATION_PARAMETERS)],
+    }
+    return Operator(name, entry.num_inputs, roles, entry.fields, **facts | _FACTS.get(name, {}))
 
 
 def register_op(
@@ -125,11 +135,13 @@ def register_op(
     num_inputs: int | None = None,
     attrs: Mapping[str, Any] | None = None,
     infer: Infer | None = None,
+    evaluate: Evaluate | None = None,
 ) -> None:
     """Declare an operator of a fork of TVM, or more attributes for one of TVM's own.
 
     ``attrs`` maps names to defaults. ``infer`` gets the argument types and all the attributes. It returns the
-    type of the result, or raises ``ValueError`` to refuse the call.
+    type of the result, or raises ``ValueError`` to refuse the call. ``evaluate`` gets the arguments as arrays
+    and all the attributes, and returns the value. For one of TVM's operators it replaces our kernel.
     """
     if not isinstance(name, str) or not name:
         raise RelayTypeError("the name of an operator is a string, such as 'npu.pack'")
@@ -139,21 +151,25 @@ def register_op(
         raise RelayTypeError("attrs maps the names of attributes to their defaults")
     if infer is not None and not callable(infer):
         raise RelayTypeError("infer is a function of the argument types and the attributes")
+    if evaluate is not None and not callable(evaluate):
+        raise RelayTypeError("evaluate is a function of the argument values and the attributes")
     added = dict(Attrs(attrs or {}))
     if name not in ops.operators():
         count = -1 if num_inputs is None else num_inputs
-        _registered[name] = Operator(name, count, added, frozenset(added), infer, is_open=attrs is None)
+        _registered[name] = Operator(name, count, {}, {}, infer, evaluate, is_open=attrs is None)
         ops.REGISTERED_DEFAULTS[name] = added
         return
-    known = _registered.get(name) or _built_in(name)
+    known = _registered.get(name) or built_in(name)
     if infer is not None or num_inputs not in (None, known.num_inputs):
-        raise RelayValueError(f"{name} is an operator of TVM 0.19, so register_op can only add attributes")
-    own = _built_in(name).defaults
+        raise RelayValueError(
+            f"{name} is an operator of TVM 0.19, so register_op can only add attributes and a kernel"
+        )
+    own = ops.built_in_defaults(name)
     if changed := [key for key in added if key in own and added[key] != own[key]]:
         raise RelayValueError(f"{name} has the attribute {changed[0]} already, and its default cannot change")
-    defaults = {**known.defaults, **added}
-    _registered[name] = known._replace(defaults=defaults, added=frozenset(defaults.keys() - own.keys()))
-    ops.REGISTERED_DEFAULTS[name] = {key: defaults[key] for key in _registered[name].added}
+    _registered[name] = known._replace(evaluate=evaluate or known.evaluate)
+    new = {key: default for key, default in added.items() if key not in own}
+    ops.REGISTERED_DEFAULTS[name] = {**known.added, **new}
 
 
 def operator_of(call: Call) -> Operator | None:
@@ -166,7 +182,7 @@ def unknown_attributes(call: Call, operator: Operator) -> list[Any]:
     if TYPE_KEY in call.attrs:
         if not (fields := fields_of(operator.name, call.attrs)):
             return []
-        known = {**fields, **dict.fromkeys(operator.added)}
+        known = {**fields, **operator.added}
     if operator.is_open:
         return []
     return [key for key in call.attrs if key not in known and key not in (TYPE_KEY, RECORD)]
@@ -179,9 +195,15 @@ def has_old_header(mod: Module | None) -> bool:
 
 
 def is_of_another_release(call: Call, operator: Operator, is_old: bool) -> bool:
-    """Whether a call shows that it was not written for TVM 0.19, so that a misfit need not be a mistake."""
+    """Whether a call shows that it was not written for TVM 0.19, so that a misfit need not be a mistake.
+
+    An unknown attribute may as well be a slip of the hand. It counts only beside a recorded type, which shows
+    that some TVM took the call.
+    """
     if not operator.is_built_in:
         return False
     if len(call.args) == operator.older_num_inputs and (call.checked_type or operator.is_generated):
         return True
-    return is_old or RECORD in call.attrs or bool(unknown_attributes(call, operator))
+    if is_old or RECORD in call.attrs:
+        return True
+    return call.checked_type is not None and bool(unknown_attributes(call, operator))

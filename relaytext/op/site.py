@@ -1,20 +1,25 @@
-"""What a type rule sees of a call: the types of its arguments, by role, and its attributes."""
+"""What a reader, a rule or a kernel sees of a call: its attributes, and the types of its arguments."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple, NoReturn
 
 from relaytext.ir import Call, Expr, IntImm, MetaRef, Opaque, TensorType, TupleType, Type
-from relaytext.ir.attrs import RECORD, as_written, plain
+from relaytext.ir.agreement import types_agree
+from relaytext.ir.attrs import RECORD, TYPE_KEY, plain
 from relaytext.ir.dtypes import normal_dtype
 from relaytext.ir.short import shown
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.op.layouts import TensorLayout, read_layout
-from relaytext.op.sizes import Refusal, differ, types_differ
-from relaytext.wording import clip
+from relaytext.op.registry import Operator
+from relaytext.op.sizes import Refusal, differ
+from relaytext.wording import clip, counted
 
 _INTEGERS = frozenset({int, IntImm})
+_RANKS = {0: "a scalar", 1: "a vector"}
 
 
 class Pending(Exception):
@@ -22,7 +27,10 @@ class Pending(Exception):
 
 
 class NoRule(Exception):
-    """The rule cannot tell the type, as when an attribute was in metadata that the text lacks."""
+    """The rule cannot tell the type, as when an attribute was in metadata that the text lacks.
+
+    It has a text if the reason is another.
+    """
 
 
 class Rule(NamedTuple):
@@ -47,7 +55,7 @@ def is_float(dtype: str) -> bool:
 def axis_within(axis: int, rank: int, name: str = "axis") -> int:
     """An axis counted from the front."""
     if not -rank <= axis < rank:
-        raise Refusal(f"{name} {int(axis)} is out of range for {rank} {'axis' if rank == 1 else 'axes'}")
+        raise Refusal(f"{name} {int(axis)} is out of range for {counted(rank, 'axis', 'axes')}")
     return axis + rank if axis < 0 else axis
 
 
@@ -61,18 +69,27 @@ def same_dtype(first: TensorType, *others: TensorType) -> str:
 class Site:
     """A call under a rule. Each method gives what was asked for, or else says what is wrong."""
 
-    __slots__ = ("roles", "args", "attrs", "defaults", "_node", "_recorded", "inferred", "is_general")
+    __slots__ = (
+        "operator", "name", "roles", "defaults", "attrs", "args", "_node", "_recorded",
+        "inferred", "is_general", "readings", "result",
+    )  # fmt: skip
+
+    #: The type of the call, which is there once the rule has run for a kernel, a lowering or a cost.
+    result: Type
 
     def __init__(
         self,
-        node: Call,
+        operator: Operator,
+        attrs: Mapping[str, Any],
         args: Sequence[Type | None],
-        roles: Mapping[str, int],
-        defaults: Mapping[str, Any],
+        node: Call | None = None,
         recorded: Type | None = None,
     ) -> None:
-        self.roles, self.args, self.attrs, self.defaults = roles, args, as_written(node.attrs), defaults
+        self.operator, self.name, self.roles = operator, operator.name, operator.roles
+        self.defaults, self.attrs, self.args = operator.defaults, attrs, args
         self._node, self._recorded = node, recorded
+        #: What each reader has made of the call.
+        self.readings: dict[object, Any] = {}
         #: The types that the rule found for arguments that had none, by position.
         self.inferred: dict[int, Type] = {}
         #: True while the result follows from the types and attributes alone, and so holds for like calls.
@@ -83,9 +100,20 @@ class Site:
         self.is_general = False
         return self._recorded
 
-    def expr(self, role: str) -> Expr:
+    def expr(self, role: str) -> Expr | None:
         self.is_general = False
-        return self._node.args[self.roles[role]]
+        return self._node and self._node.args[self.roles[role]]
+
+    @property
+    def spatial(self) -> str:
+        """The spatial letters of a layout, by the operator's name: "W" for ``nn.conv1d``, and else "HW"."""
+        return _spatial_letters(self.name)
+
+    @property
+    def made(self) -> TensorType:
+        """The ``result`` of a call that gives one tensor."""
+        assert isinstance(self.result, TensorType)
+        return self.result
 
     # Arguments
 
@@ -105,13 +133,13 @@ class Site:
         if not isinstance(found, TensorType):
             self.misfit(role, "a tensor")
         if rank is not None and len(found.shape) != rank:
-            self.misfit(role, ("a scalar", "a vector")[rank] if rank < 2 else f"a tensor with {rank} axes")
+            self.misfit(role, _RANKS.get(rank, f"a tensor with {rank} axes"))
         return found
 
     def at_least(self, role: str, rank: int) -> TensorType:
         found = self.tensor(role)
         if len(found.shape) < rank:
-            self.misfit(role, f"a tensor with at least {rank} {'axis' if rank == 1 else 'axes'}")
+            self.misfit(role, f"a tensor with at least {counted(rank, 'axis', 'axes')}")
         return found
 
     def integers(self, role: str, rank: int | None = None) -> TensorType:
@@ -126,8 +154,8 @@ class Site:
             self.misfit(role, "one number")
 
     def length(self, role: str) -> int:
-        """The length of a vector of integers that has an entry for each axis of the result."""
-        (length,) = self.integers(role, 1).shape
+        """The length of a vector that has an entry for each axis of the result."""
+        (length,) = self.tensor(role, 1).shape
         if isinstance(length, MetaRef):
             raise NoRule
         if not isinstance(length, int) or length < 0:
@@ -147,7 +175,7 @@ class Site:
         found = self.args[self.roles[role]]
         if found is None:
             self.inferred[self.roles[role]] = needed
-        elif found is not needed and types_differ(found, needed):
+        elif found is not needed and not types_agree(found, needed):
             self.misfit(role, shown(needed))
 
     # Attributes
@@ -161,6 +189,12 @@ class Site:
             raise NoRule
         return self.defaults[name]
 
+    def all_attributes(self) -> dict[str, Any]:
+        """Every attribute, as a user's rule or kernel gets them."""
+        if RECORD in self.attrs:
+            raise NoRule
+        return {name: self.value(name) for name in (*self.defaults, *self.attrs) if name != TYPE_KEY}
+
     def require_attributes(self) -> None:
         """Give up if any attribute is absent or not interpreted."""
         if any(_is_unread(self.value(name)) for name in self.attrs):
@@ -173,6 +207,9 @@ class Site:
         if value is None:
             raise Refusal(f"{name} is missing; it must be {needed}")
         raise Refusal(f"{name} must be {needed}, not {clip(_spelled(value))}")
+
+    def wrong_count(self, name: str, count: int) -> NoReturn:
+        self.wrong(name, f"a list of {counted(count, 'positive integer')}")
 
     def integer(self, name: str, least: int | None = None) -> int:
         value = self.value(name)
@@ -230,11 +267,17 @@ class Site:
     def maybe_ints(self, name: str) -> tuple[int, ...] | None:
         return None if self.value(name) is None else self.ints(name)
 
+    def floats(self, name: str, count: int | None = None) -> tuple[float, ...]:
+        values = self.list(name, (int, float), "numbers")
+        if count not in (None, len(values)):
+            self.wrong(name, f"a list of {count} numbers")
+        return values
+
     def positive(self, name: str, count: int) -> tuple[int, ...]:
         """One positive integer for each of ``count`` axes. Like TVM, this overlooks any that follow."""
         values = self.ints(name)[:count]
         if len(values) < count or min(values, default=1) < 1:
-            self.wrong(name, f"a list of {count} positive integer{'s' * (count != 1)}")
+            self.wrong_count(name, count)
         return values
 
     def sizes(self, name: str) -> tuple[Dim, ...]:
@@ -257,8 +300,9 @@ class Site:
             self.wrong(name, f"a list of {needed}")
         return pairs
 
-    def axis(self, name: str, data: TensorType) -> int:
-        return axis_within(self.integer(name), len(data.shape), name)
+    def axis(self, name: str = "axis", data: TensorType | None = None) -> int:
+        """An axis of ``data``, or else of the argument of that name, counted from the front."""
+        return axis_within(self.integer(name), len((data or self.tensor("data")).shape), name)
 
     def axes(self, name: str, data: TensorType) -> Sequence[int]:
         """A list of different axes, counted from the front."""
@@ -276,6 +320,12 @@ class Site:
         if len(layout.capitals) != len(capitals) or not layout.capitals.issuperset(capitals):
             self.wrong(name, f"a layout of the axes {capitals}")
         return layout
+
+
+@cache
+def _spatial_letters(name: str) -> str:
+    rank = re.search("([123])d", name)
+    return "DHW"[-int(rank[1]) :] if rank else "HW"
 
 
 def _is_unread(value: Any) -> bool:

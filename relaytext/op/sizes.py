@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 
 from relaytext.errors import RelayValueError
-from relaytext.ir import IntImm, Opaque, TensorType, TupleType, Type
+from relaytext.ir import IntImm, Opaque, TensorType
+from relaytext.ir.agreement import may_be_equal
 from relaytext.ir.formulas import formula, without_number
 from relaytext.ir.short import shown
 from relaytext.ir.types import AnyDim, Dim
@@ -44,6 +45,18 @@ def replaced(shape: Shape, axis: int, *sizes: Dim) -> tuple[Dim, ...]:
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
+def numbers(shape: Shape) -> tuple[int, ...]:
+    """A shape whose sizes must all be known."""
+    known = tuple(int(size) for size in shape if isinstance(size, int))
+    if len(known) < len(shape):
+        raise Refusal(f"this needs sizes that are known, and has {shown(shape)}")
+    return known
+
+
+def number(size: Dim) -> int:
+    return int(size) if isinstance(size, int) else numbers([size])[0]
+
+
 # Comparing
 
 
@@ -56,20 +69,15 @@ def symbol(size: Dim) -> tuple[int, int] | None:
 
 def differ(a: Dim, b: Dim) -> bool:
     """Whether two sizes are sure to be different."""
-    return isinstance(a, int) and isinstance(b, int) and a != b
+    return not may_be_equal(a, b)
+
+
+def exceeds(a: Dim, b: Dim) -> bool:
+    return isinstance(a, int) and isinstance(b, int) and a > b
 
 
 def shapes_differ(a: Shape, b: Shape) -> bool:
     return a != b and (len(a) != len(b) or any(map(differ, a, b)))
-
-
-def types_differ(a: Type, b: Type) -> bool:
-    """Whether no value can have both types. Types other than tensors and tuples must be equal."""
-    if isinstance(a, TensorType) and isinstance(b, TensorType):
-        return a.dtype != b.dtype or shapes_differ(a.shape, b.shape)
-    if isinstance(a, TupleType) and isinstance(b, TupleType):
-        return len(a.fields) != len(b.fields) or any(map(types_differ, a.fields, b.fields))
-    return a != b
 
 
 def best_known(a: Dim, b: Dim) -> Dim:
@@ -106,7 +114,7 @@ def _cannot_broadcast(a: Dim, b: Dim) -> bool:
 # Arithmetic
 
 
-def _number(value: int, a: int, b: int) -> int:
+def _as_wide(value: int, a: int, b: int) -> int:
     """A result as wide as the wider operand, as in TVM."""
     if abs(value) > _MAX_SIZE:
         raise Refusal("a size would be beyond int64")
@@ -120,7 +128,7 @@ def plus(a: Dim, b: Dim) -> Dim:
     if type(a) is int and type(b) is int:
         return a + b
     if isinstance(a, int) and isinstance(b, int):
-        return _number(a + b, a, b)
+        return _as_wide(a + b, a, b)
     return _combined("tir.Add", a, b, plus, 0)
 
 
@@ -128,7 +136,7 @@ def times(a: Dim, b: Dim) -> Dim:
     if type(a) is int and type(b) is int and abs(value := a * b) <= _MAX_SIZE:
         return value
     if isinstance(a, int) and isinstance(b, int):
-        return _number(a * b, a, b)
+        return _as_wide(a * b, a, b)
     return _combined("tir.Mul", a, b, times, 1)
 
 
@@ -136,7 +144,7 @@ def floor_divided(a: Dim, b: Dim) -> Dim:
     if b == 0:
         raise Refusal("a size would be divided by 0")
     if isinstance(a, int) and isinstance(b, int):
-        return _number(a // b, a, b)
+        return _as_wide(a // b, a, b)
     if isinstance(b, int) and (scaled := without_number(a, "tir.Mul")) and scaled[1] % b == 0:
         return times(scaled[0], scaled[1] // b)
     return a if b == 1 else formula("tir.FloorDiv", a, b)

@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Type
-from relaytext.op.registry import Operator, find_op, is_of_another_release
+from relaytext.ir.agreement import types_agree
+from relaytext.ir.attrs import as_written
+from relaytext.ir.short import shown
+from relaytext.op.read.attributes import check_attributes
+from relaytext.op.registry import Operator, built_in, find_op, is_of_another_release, unknown_attributes
 from relaytext.op.rules import rule_for
 from relaytext.op.site import NoRule, Pending, Rule, Site
-from relaytext.op.sizes import Refusal, types_differ
-from relaytext.wording import clip, counted
+from relaytext.op.sizes import Refusal
+from relaytext.wording import clip, counted, near_miss
 
 
 class Typing(NamedTuple):
+    """What a rule made of a call."""
+
     #: None until more of the arguments are known.
     result: Type | None
     #: The types that the rule found for arguments that had none, by position.
@@ -28,8 +34,12 @@ class Typer:
 
     def __init__(self, is_old: bool = False) -> None:
         self.known: dict[object, Type] = {}
+        #: What TVM 0.19 would have against each call that another release wrote, and that keeps its type.
+        self.doubts: dict[Call, str] = {}
         self._is_old = is_old
         self._operators: dict[str | None, tuple[Operator | None, Rule | None]] = {}
+        #: The attributes whose types are right, by operator and address.
+        self._checked: dict[tuple[str, int], object] = {}
         #: The keys hold the addresses of these, which therefore must not be used again.
         self._kept: list[object] = []
 
@@ -47,30 +57,83 @@ class Typer:
         operator, rule = self._operators[name]
         if operator is None:
             return None
-        count = len(rule.roles) if rule and rule.roles else operator.num_inputs
-        if len(args) != count and count >= 0:
-            if is_of_another_release(call, operator, self._is_old):
-                return None
-            raise Refusal(f"{clip(operator.name)} takes {counted(count, 'argument')}, not {len(args)}")
+        if len(args) != operator.num_inputs and is_of_another_release(call, operator, self._is_old):
+            return None
+        _check_count(operator, len(args))
         if rule is None:
             return None
-        site = Site(call, args, rule.roles, operator.defaults, recorded)
-        is_usual = not self._is_old and site.attrs.keys() <= operator.defaults.keys()
+        site = Site(operator, as_written(call.attrs), args, call, recorded)
+        is_usual = not self._is_old and site.attrs.keys() <= site.defaults.keys()
         # The rules are those of TVM 0.19. Where another release recorded something else, it knew better.
         yields = not is_usual and recorded is not None and is_of_another_release(call, operator, self._is_old)
         try:
+            if site.attrs and (operator.name, id(call.attrs)) not in self._checked:
+                check_attributes(site)
+                self._checked[operator.name, id(call.attrs)] = call.attrs
             result = rule.apply(site)
         except Pending:
             return Typing(None, site.inferred, rule.keeps_type)
         except NoRule:
             return None
         except RelayValueError as error:
-            if yields:
-                return None
-            raise Refusal(f"{clip(operator.name)}: {error}") from error
-        if yields and recorded and types_differ(result, recorded):
+            if not yields:
+                raise Refusal(f"{clip(operator.name)}: {error}") from error
+            self.doubts[call] = f"{clip(operator.name)}: in TVM 0.19, {error}"
+            return None
+        if yields and recorded and not types_agree(result, recorded):
+            self.doubts[call] = f"{operator.name}: in TVM 0.19 this is {shown(result)}, not {shown(recorded)}"
             return None
         if key is not None and is_usual and site.is_general:
             self.known[key] = result
             self._kept += call.attrs, args
         return Typing(result, site.inferred, False)
+
+
+def _check_count(operator: Operator, count: int) -> None:
+    if operator.num_inputs not in (-1, count):
+        raise Refusal(f"{clip(operator.name)} takes {counted(operator.num_inputs, 'argument')}, not {count}")
+
+
+def site_of(call: Call, args: Sequence[Type]) -> Site:
+    """A call of one of TVM's operators with its ``result``, for those who must know all that it means.
+
+    Anything in it that we do not understand raises a ``Refusal``, which names the operator.
+    """
+    operator = find_op(call.op_name)
+    if operator is None:
+        raise Refusal(f"{clip(call.op_name or '')} is neither an operator of TVM 0.19 nor a registered one")
+    _check_count(operator, len(args))
+    site = Site(operator, as_written(call.attrs), args, call, call.checked_type)
+    try:
+        if not site.attrs.keys() <= operator.fields.keys():
+            _check_understood(call, operator)
+        check_attributes(site)
+        return _with_result(site)
+    except NoRule as error:
+        reason = str(error) or "its attributes are in metadata that is absent or not understood"
+        raise Refusal(f"{clip(operator.name)}: {reason}") from None
+    except RelayValueError as error:
+        raise Refusal(f"{clip(operator.name)}: {error}") from error
+
+
+def _check_understood(call: Call, operator: Operator) -> None:
+    for key in unknown_attributes(call, operator):
+        offer = near_miss(str(key), operator.defaults)
+        raise Refusal(f"TVM 0.19 has no attribute {clip(str(key))} here, so its meaning is not known{offer}")
+    if operator.is_built_in and operator.evaluate is None:
+        for key, default in operator.added.items():
+            if call.attrs.get(key, default) != default:
+                raise Refusal(f"what {clip(key)} means is not known; give register_op an evaluate function")
+
+
+def made_site(name: str, args: Sequence[Type], attrs: Mapping[str, Any]) -> Site:
+    """The same for a call that exists only as a step of an expansion. Its lists must be tuples."""
+    return _with_result(Site(built_in(name), attrs, args))
+
+
+def _with_result(site: Site) -> Site:
+    rule = rule_for(site.operator)
+    if rule is None:
+        raise NoRule("it has no type rule")
+    site.result = rule.apply(site)
+    return site

@@ -10,7 +10,7 @@ from typing import TypeVar
 from relaytext.collector import call_back
 from relaytext.ir import Type
 from relaytext.ir.attrs import RECORD, TYPE_KEY
-from relaytext.op.registry import Infer, Operator
+from relaytext.op.registry import Infer, Operator, built_in
 from relaytext.op.site import NoRule, Pending, Rule, Site
 from relaytext.op.sizes import Refusal
 from relaytext.wording import clip
@@ -25,15 +25,13 @@ Apply = TypeVar("Apply", bound=Callable[[Site], Type])
 _rules: dict[str, Rule] = {}
 
 
-def rule(
-    names: str, takes: str = "data", *, keeps_type: bool = False, alike: str = ""
-) -> Callable[[Apply], Apply]:
-    """Make a function the rule of some operators. Each argument is a list of words."""
-    roles = {role: position for position, role in enumerate(takes.split())}
+def rule(names: str, *, keeps_type: bool = False, alike: str = "") -> Callable[[Apply], Apply]:
+    """Make a function the rule of some operators. ``names`` and ``alike`` are lists of words."""
 
     def declare(apply: Apply) -> Apply:
-        declared = Rule(apply, roles, keeps_type, [roles[role] for role in alike.split()])
-        _rules.update(dict.fromkeys(names.split(), declared))
+        for name in names.split():
+            roles = built_in(name).roles
+            _rules[name] = Rule(apply, roles, keeps_type, [roles[role] for role in alike.split()])
         return apply
 
     return declare
@@ -55,10 +53,7 @@ def _ask(infer: Infer, call: Site) -> Type:
     """Apply a user's rule."""
     if any(arg is None for arg in call.args):
         raise Pending
-    if RECORD in call.attrs:
-        raise NoRule
-    attrs = {name: call.value(name) for name in (*call.defaults, *call.attrs)}
-    attrs.pop(TYPE_KEY, None)
+    attrs = call.all_attributes()
     try:
         result = call_back(infer, list(call.args), attrs)
     except Exception as error:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from relaytext.ir import TensorType, TupleType, Type, TypeVar
 from relaytext.ir.dtypes import layout
 from relaytext.ir.short import shown
+from relaytext.op.read.axes import listed_axes
 from relaytext.op.rules import rule
-from relaytext.op.site import Site, axis_within, same_dtype
+from relaytext.op.site import Site, same_dtype
 from relaytext.op.sizes import Refusal, Shape, broadcast, differ, shapes_differ, tensor
 
 
@@ -45,19 +46,23 @@ def identity(call: Site) -> Type:
     return call.type("data")
 
 
-@rule("nn.fast_softmax nn.log_softmax nn.lrn nn.softmax reverse sort")
+@rule("nn.fast_softmax nn.log_softmax nn.softmax reverse sort")
 def along_an_axis(call: Site) -> TensorType:
     data = call.tensor("data")
     call.axis("axis", data)
     return data
 
 
+@rule("nn.lrn")
+def lrn(call: Site) -> TensorType:
+    call.integer("size", least=1)
+    return along_an_axis(call)
+
+
 @rule("nn.l2_normalize")
 def l2_normalize(call: Site) -> TensorType:
-    data = call.tensor("data")
-    for axis in call.maybe_ints("axis") or ():
-        axis_within(axis, len(data.shape))
-    return data
+    listed_axes(call)
+    return call.tensor("data")
 
 
 @rule("nn.dropout")
@@ -66,7 +71,7 @@ def dropout(call: Site) -> TupleType:
     return TupleType((data, data))
 
 
-@rule("fixed_point_multiply_per_axis", "data multiplier left_shift right_shift")
+@rule("fixed_point_multiply_per_axis")
 def fixed_point_multiply_per_axis(call: Site) -> TensorType:
     data = call.tensor("data")
     for role in ("multiplier", "left_shift", "right_shift"):
@@ -87,7 +92,7 @@ def cast(call: Site) -> TensorType:
     return with_dtype(call.tensor("data"), call.dtype())
 
 
-@rule("cast_like", "data model")
+@rule("cast_like")
 def cast_like(call: Site) -> TensorType:
     return with_dtype(call.tensor("data"), call.tensor("model").dtype)
 
@@ -118,15 +123,15 @@ def predicate(call: Site) -> TensorType:
 def broadcast_type(left: TensorType, right: TensorType) -> TensorType:
     if left is right:
         return left
-    dtype = left.dtype if left.dtype == right.dtype else same_dtype(left, right)
-    shape = broadcast(left.shape, right.shape)
-    return left if shape is left.shape else right if shape is right.shape else TensorType.make(shape, dtype)
+    dtype, shape = same_dtype(left, right), broadcast(left.shape, right.shape)
+    if shape is left.shape:
+        return left
+    return right if shape is right.shape else TensorType.make(shape, dtype)
 
 
 @rule(
     """add bitwise_and bitwise_or bitwise_xor divide floor_divide floor_mod left_shift logical_and logical_or
     logical_xor maximum minimum mod multiply power right_shift subtract trunc_divide trunc_mod""",
-    "lhs rhs",
     alike="lhs rhs",
 )
 def arithmetic(call: Site) -> TensorType:
@@ -135,14 +140,13 @@ def arithmetic(call: Site) -> TensorType:
 
 @rule(
     "equal greater greater_equal less less_equal not_equal",
-    "lhs rhs",
     alike="lhs rhs",
 )
 def comparison(call: Site) -> TensorType:
     return with_dtype(arithmetic(call), "bool")
 
 
-@rule("where", "condition lhs rhs", alike="lhs rhs")
+@rule("where", alike="lhs rhs")
 def where(call: Site) -> TensorType:
     values = arithmetic(call)
     return broadcast_type(values, with_dtype(call.tensor("condition"), values.dtype))
@@ -162,7 +166,7 @@ def broadcast_to(call: Site) -> TensorType:
     return result
 
 
-@rule("broadcast_to_like", "data model")
+@rule("broadcast_to_like")
 def broadcast_to_like(call: Site) -> TensorType:
     data, model = call.tensor("data"), call.tensor("model")
     same_dtype(data, model)
@@ -170,16 +174,16 @@ def broadcast_to_like(call: Site) -> TensorType:
     return model
 
 
-@rule("collapse_sum_to", "data shape")
+@rule("collapse_sum_to")
 def collapse_sum_to(call: Site) -> TensorType:
     data = call.tensor("data")
-    call.integers("shape", 1)
+    call.tensor("shape", 1)
     result = tensor(call.sizes("shape"), data.dtype)
     check_expands(result.shape, data.shape)
     return result
 
 
-@rule("collapse_sum_like", "data model")
+@rule("collapse_sum_like")
 def collapse_sum_like(call: Site) -> TensorType:
     data, model = call.tensor("data"), call.tensor("model")
     same_dtype(data, model)

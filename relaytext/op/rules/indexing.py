@@ -5,14 +5,16 @@ from __future__ import annotations
 from relaytext.ir import MetaRef, TensorType
 from relaytext.ir.short import shown
 from relaytext.ir.types import Dim
+from relaytext.op.read.axes import batch_axes, check_batch, optional_axis
+from relaytext.op.read.slices import sizes_like, slices
 from relaytext.op.rules import rule
-from relaytext.op.rules.elementwise import check_same_shape
-from relaytext.op.site import NoRule, Site, axis_within, is_integer, same_dtype
+from relaytext.op.site import NoRule, Site, same_dtype
 from relaytext.op.sizes import (
     ANY,
     Refusal,
     Shape,
     broadcast,
+    exceeds,
     floor_divided,
     plus,
     repeated,
@@ -21,67 +23,35 @@ from relaytext.op.sizes import (
     tensor,
 )
 
-
-def _exceeds(a: Dim, b: Dim) -> bool:
-    return isinstance(a, int) and isinstance(b, int) and a > b
-
-
 # Slices
 
 
 @rule("strided_slice")
 def strided_slice(call: Site) -> TensorType:
     data = call.tensor("data")
-    begin, end = (call.list(name, int | None, "integers") for name in ("begin", "end"))
-    strides = () if call.value("strides") is None else call.list("strides", int | None, "integers")
-    by_size = call.text("slice_mode", "end", "size") == "size"
-    if call.value("axes") is None:
-        axes = list(range(max(len(begin), len(end), len(strides))))
-        if len(axes) > len(data.shape):
-            raise Refusal(f"begin, end and strides have more entries than {shown(data)} has axes")
-    else:
-        axes = list(call.axes("axes", data))
-        if not len(axes) == len(begin) == len(end) == (len(strides) or len(axes)):
-            raise Refusal("begin, end, strides and axes must have the same length")
     shape = list(data.shape)
-    for at, axis in enumerate(axes):
-        start, stop, step = (values[at] if at < len(values) else None for values in (begin, end, strides))
-        if step == 0 and not by_size:
-            call.wrong("strides", "a list without 0")
+    for axis, part in slices(call).items():
         size = shape[axis]
-        if not isinstance(size, int):
-            shape[axis] = ANY
-            continue
-        if by_size:
-            start = max(size + start, 0) if start and start < 0 else start or 0
-            stop, step = None if stop is None or stop < 0 else start + stop, 1
-        shape[axis] = len(range(*slice(start, stop, step).indices(max(size, 0))))
+        shape[axis] = len(part.within(size)) if isinstance(size, int) else ANY
     if call.value("axes") is None:  # TVM slices every axis then, and a sliced symbol is ?
         shape = [size if isinstance(size, int) else ANY for size in shape]
     return tensor(shape, data.dtype)
 
 
-@rule("dyn.strided_slice", "data begin end strides")
+@rule("dyn.strided_slice")
 def dyn_strided_slice(call: Site) -> TensorType:
     data = call.tensor("data")
-    count, _, _ = (call.integers(role, 1).shape[0] for role in ("begin", "end", "strides"))
-    if _exceeds(count, len(data.shape)):
+    count, _, _ = (call.tensor(role, 1).shape[0] for role in ("begin", "end", "strides"))
+    if exceeds(count, len(data.shape)):
         raise Refusal(f"begin has more entries than {shown(data)} has axes")
     sliced = count if isinstance(count, int) else len(data.shape)
     return tensor((*repeated(ANY, sliced), *data.shape[sliced:]), data.dtype)
 
 
-@rule("slice_like", "data model")
+@rule("slice_like")
 def slice_like(call: Site) -> TensorType:
-    data, model = call.tensor("data"), call.tensor("model")
-    shape, listed = list(data.shape), call.maybe_ints("axes")
-    for written in listed or range(min(len(shape), len(model.shape))):
-        axis = axis_within(written, len(shape))
-        size = model.shape[axis_within(axis, len(model.shape))]
-        if _exceeds(size, data.shape[axis]):
-            raise Refusal(f"{shown(model)} is larger than the data {shown(data)} on axis {axis}")
-        shape[axis] = size
-    return tensor(shape, data.dtype)
+    data, sizes = call.tensor("data"), sizes_like(call)
+    return tensor([sizes.get(axis, size) for axis, size in enumerate(data.shape)], data.dtype)
 
 
 @rule("sliding_window")
@@ -92,7 +62,7 @@ def sliding_window(call: Site) -> TensorType:
     if len(call.ints("window_shape")) != count:
         call.wrong("window_shape", f"a list with an entry for each of the last {count} axes of {shown(data)}")
     window, strides = call.positive("window_shape", count), call.positive("strides", count)
-    if any(map(_exceeds, window, data.shape[axis:])):
+    if any(map(exceeds, window, data.shape[axis:])):
         raise Refusal(f"the window {shown(window)} is larger than the data {shown(data)}")
     steps = zip(data.shape[axis:], window, strides, strict=True)
     places = [floor_divided(plus(size, stride - extent), stride) for size, extent, stride in steps]
@@ -102,28 +72,15 @@ def sliding_window(call: Site) -> TensorType:
 # Gathering
 
 
-def _check_batch(data: Shape, indices: Shape, count: int) -> None:
-    if shapes_differ(data[:count], indices[:count]):
-        raise Refusal(
-            f"the batch is {shown(data[:count])} in the data, but {shown(indices[:count])} in the indices"
-        )
-
-
-@rule("take", "data indices")
+@rule("take")
 def take(call: Site) -> TensorType:
     data, indices = call.tensor("data"), call.integers("indices")
-    if call.value("axis") is None:
+    if (axis := optional_axis(call)) is None:
         return TensorType.make(indices.shape, data.dtype)
-    axis, batch = call.axis("axis", data), call.integer("batch_dims")
-    if batch:
-        batch += len(indices.shape) if batch < 0 else 0
-        if not 0 <= batch <= min(axis, len(indices.shape)):
-            call.wrong("batch_dims", "at most the axis and the rank of the indices")
-        _check_batch(data.shape, indices.shape, batch)
-    return tensor(replaced(data.shape, axis, *indices.shape[batch:]), data.dtype)
+    return tensor(replaced(data.shape, axis, *indices.shape[batch_axes(call) :]), data.dtype)
 
 
-@rule("gather", "data indices")
+@rule("gather")
 def gather(call: Site) -> TensorType:
     data = call.tensor("data")
     indices, axis = call.integers("indices", len(data.shape)), call.axis("axis", data)
@@ -136,7 +93,6 @@ def gather(call: Site) -> TensorType:
 
 def _components(call: Site, data: TensorType, batch: int = 0) -> int:
     """The number of axes that each index selects on, which is the first size of the indices."""
-    call.integers("indices")
     count = call.at_least("indices", 1).shape[0]
     if isinstance(count, MetaRef):
         raise NoRule
@@ -147,11 +103,11 @@ def _components(call: Site, data: TensorType, batch: int = 0) -> int:
     return count
 
 
-@rule("gather_nd", "data indices")
+@rule("gather_nd")
 def gather_nd(call: Site) -> TensorType:
     data, batch = call.tensor("data"), call.integer("batch_dims", least=0)
     count, outer = _components(call, data, batch), call.tensor("indices").shape[1:]
-    _check_batch(data.shape, outer, batch)
+    check_batch(data.shape, outer, batch)
     return tensor((*outer, *data.shape[batch + count :]), data.dtype)
 
 
@@ -162,13 +118,11 @@ def adv_index(call: Site) -> TensorType:
         raise Refusal(f"there are {len(indices)} indices, which is too many for {shown(data)}")
     shape: Shape = ()
     for index in indices:
-        if not is_integer(index.dtype):
-            raise Refusal(f"an index must be of an integer dtype, not {shown(index)}")
         shape = broadcast(shape, index.shape)
     return tensor((*shape, *data.shape[len(indices) :]), data.dtype)
 
 
-@rule("unravel_index", "indices shape")
+@rule("unravel_index")
 def unravel_index(call: Site) -> TensorType:
     indices = call.integers("indices")
     return tensor((*call.integers("shape", 1).shape, *indices.shape), indices.dtype)
@@ -182,21 +136,22 @@ def invert_permutation(call: Site) -> TensorType:
 # Updates, which have the type of what they update
 
 
-@rule("scatter_elements", "data indices updates")
+@rule("scatter_elements")
 def scatter_elements(call: Site) -> TensorType:
     data = call.tensor("data")
     indices, updates = call.integers("indices", len(data.shape)), call.tensor("updates")
     axis = call.axis("axis", data)
     same_dtype(data, updates)
-    check_same_shape(indices, updates)
-    if any(map(_exceeds, replaced(indices.shape, axis), replaced(data.shape, axis))):
+    if len(updates.shape) != len(indices.shape) or any(map(exceeds, indices.shape, updates.shape)):
+        call.misfit("updates", f"at least as large as the indices {shown(indices)}")
+    if any(map(exceeds, replaced(indices.shape, axis), replaced(data.shape, axis))):
         raise Refusal(
             f"the indices {shown(indices)} can be larger than the data {shown(data)} only on axis {axis}"
         )
     return data
 
 
-@rule("scatter_nd", "data indices updates")
+@rule("scatter_nd")
 def scatter_nd(call: Site) -> TensorType:
     data, indices, updates = call.tensor("data"), call.integers("indices"), call.tensor("updates")
     same_dtype(data, updates)
@@ -207,22 +162,22 @@ def scatter_nd(call: Site) -> TensorType:
     return data
 
 
-@rule("strided_set", "data values begin end strides")
+@rule("strided_set")
 def strided_set(call: Site) -> TensorType:
     data = call.tensor("data")
     same_dtype(data, call.tensor("values"))
     for role in ("begin", "end", "strides"):
-        call.integers(role, 1)
+        call.tensor(role, 1)
     return data
 
 
-@rule("matrix_set_diag", "data diagonal")
+@rule("matrix_set_diag")
 def matrix_set_diag(call: Site) -> TensorType:
     data, low, high = call.at_least("data", 2), call.integer("k1"), call.integer("k2")
     *batch, rows, columns = data.shape
     if low > high:
         raise Refusal(f"k1 is {low}, which is above k2, {high}")
-    if _exceeds(1 - low, rows) or _exceeds(high + 1, columns):
+    if exceeds(1 - low, rows) or exceeds(high + 1, columns):
         raise Refusal(f"the diagonals {low} to {high} do not all lie within {shown(data)}")
     length: Dim = ANY
     if isinstance(rows, int) and isinstance(columns, int):
@@ -233,13 +188,13 @@ def matrix_set_diag(call: Site) -> TensorType:
     return data
 
 
-@rule("trilu", "data k")
+@rule("trilu")
 def trilu(call: Site) -> TensorType:
     call.integers("k", 0)
     return call.at_least("data", 2)
 
 
-@rule("sequence_mask", "data valid_length")
+@rule("sequence_mask")
 def sequence_mask(call: Site) -> TensorType:
     data, axis = call.at_least("data", 2), call.integer("axis")
     if axis not in (0, 1):
@@ -248,7 +203,7 @@ def sequence_mask(call: Site) -> TensorType:
     return data
 
 
-@rule("reverse_sequence", "data seq_lengths")
+@rule("reverse_sequence")
 def reverse_sequence(call: Site) -> TensorType:
     data, lengths = call.tensor("data"), call.integers("seq_lengths", 1)
     if lengths.dtype == "bool":
@@ -258,13 +213,13 @@ def reverse_sequence(call: Site) -> TensorType:
     return data
 
 
-@rule("nn.fifo_buffer", "data buffer")
+@rule("nn.fifo_buffer")
 def fifo_buffer(call: Site) -> TensorType:
     data = call.tensor("data")
     buffer, axis = call.tensor("buffer", len(data.shape)), call.axis("axis", data)
     same_dtype(data, buffer)
     if shapes_differ(replaced(data.shape, axis), replaced(buffer.shape, axis)):
         raise Refusal(f"the data {shown(data)} and the buffer {shown(buffer)} can differ only on axis {axis}")
-    if _exceeds(data.shape[axis], buffer.shape[axis]):
+    if exceeds(data.shape[axis], buffer.shape[axis]):
         raise Refusal(f"the data {shown(data)} does not fit in the buffer {shown(buffer)}")
     return buffer

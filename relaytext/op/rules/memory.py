@@ -15,15 +15,15 @@ from relaytext.ir import (
     TypeCall,
 )
 from relaytext.ir.tensor import FORMATS
+from relaytext.op.read.axes import check_count
 from relaytext.op.rules import rule
-from relaytext.op.rules.shapes import check_count
 from relaytext.op.site import NoRule, Site, is_integer
 from relaytext.op.sizes import Shape, tensor
 
 _STORAGE, _INT64, _NOTHING = TypeCall(GlobalTypeVar("Storage")), tensor((), "int64"), TupleType(())
 
 
-@rule("call_lowered", "callee arguments")
+@rule("call_lowered")
 def call_lowered(call: Site) -> Type:
     callee = call.type("callee")
     if not isinstance(callee, FuncType):
@@ -34,7 +34,7 @@ def call_lowered(call: Site) -> Type:
     return callee.ret_type
 
 
-@rule("vm.invoke_tvm_op", "callee arguments outputs")
+@rule("vm.invoke_tvm_op")
 def invoke_tvm_op(call: Site) -> TupleType:
     for role in ("arguments", "outputs"):
         if call.is_known(role) and not isinstance(call.type(role), TupleType):
@@ -50,7 +50,7 @@ def kill(call: Site) -> TupleType:
     return _NOTHING
 
 
-@rule("memory.alloc_storage", "size shape alignment")
+@rule("memory.alloc_storage")
 def alloc_storage(call: Site) -> Type:
     call.expect("size", _INT64)
     if call.is_known("shape"):
@@ -59,7 +59,7 @@ def alloc_storage(call: Site) -> Type:
     return _STORAGE
 
 
-@rule("memory.alloc_tensor", "storage offset shape")
+@rule("memory.alloc_tensor")
 def alloc_tensor(call: Site) -> TensorType:
     call.expect("storage", _STORAGE)
     call.integers("offset", 0)
@@ -81,7 +81,7 @@ def _allocated_shape(call: Site) -> Shape:
     return [size for (size,) in struct.iter_unpack("<" + FORMATS[data.dtype], data.data)]
 
 
-@rule("vm.reshape_tensor", "data shape")
+@rule("vm.reshape_tensor")
 def reshape_tensor(call: Site) -> TensorType:
     data, shape = call.tensor("data"), call.sizes("newshape")
     call.integers("shape")

@@ -1,56 +1,26 @@
-"""Operators that pack a weight for a particular kernel, and those that take such a weight."""
+"""Operators that pack a weight for a particular kernel, and the products that take such a weight."""
 
 from __future__ import annotations
-
-from functools import partial
 
 from relaytext.ir import TensorType
 from relaytext.ir.dtypes import layout as dtype_layout
 from relaytext.ir.short import shown
+from relaytext.op.read.axes import new_axis
+from relaytext.op.read.convolution import bitserial_windows, stated_filters
+from relaytext.op.read.products import check_inner, checked_units
 from relaytext.op.rules import rule
-from relaytext.op.rules.convolution import convolved, data_sizes, filters, stated_filters
-from relaytext.op.rules.layers import check_inner, checked_units
-from relaytext.op.site import Site, axis_within
+from relaytext.op.site import Site
 from relaytext.op.sizes import ceil_divided, divided, plus, product, replaced, shapes_differ, tensor, times
-from relaytext.op.windows import slide
 
 
-def _with_packed_weight(spatial: str, call: Site) -> TensorType:
-    sizes, found = data_sizes(call, spatial), stated_filters(call, spatial)
-    call.layout("kernel_layout", "OI" + spatial)
-    if call.is_known("weight"):
-        call.tensor("weight")
-    for channels in (sizes["C"], found.channels):
-        divided(channels, call.integer("groups", least=1), "groups")
-    return convolved(call, sizes, spatial, found)
-
-
-rule(
-    "nn.contrib_conv2d_gemm_without_weight_transform nn.contrib_conv2d_winograd_without_weight_transform",
-    "data weight",
-)(partial(_with_packed_weight, "HW"))
-rule("nn.contrib_conv3d_winograd_without_weight_transform", "data weight")(
-    partial(_with_packed_weight, "DHW")
-)
-
-
-@rule("nn.contrib_conv2d_NCHWc nn.contrib_depthwise_conv2d_NCHWc", "data weight")
-def blocked_conv2d(call: Site) -> TensorType:
-    # Some schedules pack the weight and leave kernel_layout as it was. The attributes alone tell then.
-    is_described = bool(call.layout("kernel_layout", "OIHW").factors)
-    if call.is_known("weight") and (is_described or len(call.tensor("weight").shape) <= 4):
-        filters(call, data_sizes(call, "HW")["C"], "HW")
-    return _with_packed_weight("HW", call)
-
-
-@rule("nn.contrib_conv2d_winograd_weight_transform", "weight")
+@rule("nn.contrib_conv2d_winograd_weight_transform")
 def winograd_weight(call: Site) -> TensorType:
     weight, tile = call.tensor("weight", 4), call.integer("tile_size", least=1)
     made, taken, height, width = weight.shape
     return tensor((plus(height, tile - 1), plus(width, tile - 1), made, taken), weight.dtype)
 
 
-@rule("nn.contrib_conv3d_winograd_weight_transform", "weight")
+@rule("nn.contrib_conv3d_winograd_weight_transform")
 def winograd_weight_3d(call: Site) -> TensorType:
     weight, tile = call.tensor("weight", 5), call.integer("tile_size", least=1)
     made, taken, depth, height, width = weight.shape
@@ -61,13 +31,13 @@ def winograd_weight_3d(call: Site) -> TensorType:
     return tensor((*shape, made, taken), weight.dtype)
 
 
-@rule("nn.contrib_conv2d_winograd_nnpack_weight_transform", "weight")
+@rule("nn.contrib_conv2d_winograd_nnpack_weight_transform")
 def nnpack_weight(call: Site) -> TensorType:
     weight = call.tensor("weight", 4)
     return tensor((*weight.shape[:2], 8, 8), call.dtype("out_dtype", weight.dtype))
 
 
-@rule("nn.contrib_conv2d_gemm_weight_transform", "weight")
+@rule("nn.contrib_conv2d_gemm_weight_transform")
 def gemm_weight(call: Site) -> TensorType:
     weight = call.tensor("weight", 4)
     tile_n, tile_k = call.integer("tile_N", least=1), call.integer("tile_K", least=1)
@@ -77,7 +47,7 @@ def gemm_weight(call: Site) -> TensorType:
     return tensor((columns, rows, *tile), weight.dtype)
 
 
-@rule("nn.contrib_dense_pack", "data weight")
+@rule("nn.contrib_dense_pack")
 def dense_pack(call: Site) -> TensorType:
     data, weight = call.tensor("data", 2), call.tensor("weight")
     layout = call.layout("weight_layout", "NC")
@@ -100,31 +70,26 @@ def dense_pack(call: Site) -> TensorType:
 def bitpack(call: Site) -> TensorType:
     data, dtype = call.tensor("data"), call.dtype("pack_type")
     axis = call.axis("pack_axis", data)
-    shape = list(
-        replaced(
-            data.shape, axis, divided(data.shape[axis], dtype_layout(dtype).bits, "the bits of pack_type")
-        )
-    )
-    shape.insert(
-        axis_within(call.integer("bit_axis"), len(shape) + 1, "bit_axis"), call.integer("bits", least=1)
-    )
+    words = divided(data.shape[axis], dtype_layout(dtype).bits, "the bits of pack_type")
+    shape = list(replaced(data.shape, axis, words))
+    shape.insert(new_axis(call, data, "bit_axis"), call.integer("bits", least=1))
     return tensor(shape, dtype)
 
 
-@rule("nn.bitserial_conv2d", "data weight")
+@rule("nn.bitserial_conv2d")
 def bitserial_conv2d(call: Site) -> TensorType:
-    sizes, found, weight = data_sizes(call, "HW"), stated_filters(call, "HW"), call.tensor("weight")
+    data, weight, layout = call.tensor("data"), call.tensor("weight"), call.layout("data_layout", "NCHW")
+    sizes, found = layout.sizes(data, "data"), stated_filters(call)
     if len(weight.shape) == 4 and call.text("kernel_layout"):  # with more axes it is packed already
         needed = {"O": found.channels, "I": sizes["C"], "H": found.kernel[0], "W": found.kernel[1]}
         if shapes_differ(weight.shape, shape := call.layout("kernel_layout", "OIHW").shape(needed)):
             call.misfit("weight", f"of the shape {shown(shape)}")
-    slide(call, sizes, "HW", found.kernel, (1, 1))
-    sizes["C"] = found.channels
-    shape = call.layout("data_layout", "NCHW").shape(sizes)
-    return tensor(shape, call.dtype("out_dtype", call.tensor("data").dtype))
+    rows, columns = bitserial_windows(call)
+    shape = layout.shape(sizes | {"C": found.channels, "H": rows.length, "W": columns.length})
+    return tensor(shape, call.dtype("out_dtype", data.dtype))
 
 
-@rule("nn.bitserial_dense", "data weight")
+@rule("nn.bitserial_dense")
 def bitserial_dense(call: Site) -> TensorType:
     data, weight = call.at_least("data", 1), call.at_least("weight", 2)
     if (units := call.maybe_size("units")) is None:

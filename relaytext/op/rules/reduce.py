@@ -5,26 +5,18 @@ from __future__ import annotations
 from relaytext.ir import IntImm, TensorType, TupleType, Type
 from relaytext.ir.short import shown
 from relaytext.ir.types import Dim
+from relaytext.op.assumed import INDEX_DTYPE
+from relaytext.op.read.axes import optional_axis, reduction
 from relaytext.op.rules import rule
 from relaytext.op.rules.elementwise import with_dtype
 from relaytext.op.site import Site, same_dtype
-from relaytext.op.sizes import ANY, Refusal, Shape, product, replaced, shapes_differ, tensor
-
-
-def _reduced(call: Site, data: TensorType, keepdims: bool) -> Shape:
-    axes = set(range(len(data.shape)))
-    if call.value("axis") not in (None, ()):
-        listed = set(call.axes("axis", data))
-        axes = axes - listed if call.flag("exclude") else listed
-    if keepdims:
-        return [1 if axis in axes else size for axis, size in enumerate(data.shape)]
-    return [size for axis, size in enumerate(data.shape) if axis not in axes]
+from relaytext.op.sizes import ANY, Refusal, product, replaced, shapes_differ, tensor
 
 
 @rule("all any max mean min prod sum")
-def reduction(call: Site) -> TensorType:
+def reduced(call: Site) -> TensorType:
     data = call.tensor("data")
-    return tensor(_reduced(call, data, call.flag("keepdims")), data.dtype)
+    return tensor(reduction(call).shape(data.shape), data.dtype)
 
 
 @rule("argmax argmin")
@@ -35,25 +27,24 @@ def position(call: Site) -> TensorType:
     recorded = call.recorded()
     if isinstance(recorded, TensorType) and recorded.dtype in ("int32", "int64"):
         dtype = recorded.dtype
-    return with_dtype(reduction(call), dtype)
+    return with_dtype(reduced(call), dtype)
 
 
-@rule("variance", "data mean")
+@rule("variance")
 def variance(call: Site) -> TensorType:
     data, mean = call.tensor("data"), call.tensor("mean")
     same_dtype(data, mean)
-    if shapes_differ(mean.shape, needed := _reduced(call, data, keepdims=True)):
+    if shapes_differ(mean.shape, needed := reduction(call)._replace(keepdims=True).shape(data.shape)):
         call.misfit("mean", f"of the shape {shown(needed)}")
-    return reduction(call)
+    return reduced(call)
 
 
 @rule("cumprod cumsum")
 def scan(call: Site) -> TensorType:
     data = call.tensor("data")
     dtype = call.dtype("dtype", data.dtype)
-    if call.value("axis") is None:
+    if optional_axis(call) is None:
         return tensor([product(data.shape)], dtype)
-    call.axis("axis", data)
     return with_dtype(data, dtype)
 
 
@@ -61,14 +52,14 @@ def scan(call: Site) -> TensorType:
 def argsort(call: Site) -> TensorType:
     data = call.tensor("data")
     call.axis("axis", data)
-    return with_dtype(data, call.dtype("dtype", "int32"))
+    return with_dtype(data, call.dtype("dtype", INDEX_DTYPE))
 
 
 def _top(call: Site, data: TensorType, count: Dim) -> Type:
     values = tensor(replaced(data.shape, call.axis("axis", data), count), data.dtype)
-    indices = with_dtype(values, call.dtype("dtype", "int32"))
-    wanted = call.text("ret_type", "both", "values", "indices")
-    return values if wanted == "values" else indices if wanted == "indices" else TupleType((values, indices))
+    indices = with_dtype(values, call.dtype("dtype", INDEX_DTYPE))
+    results: dict[str, Type] = {"values": values, "indices": indices, "both": TupleType((values, indices))}
+    return results[call.text("ret_type")]
 
 
 @rule("topk")
@@ -80,14 +71,13 @@ def topk(call: Site) -> Type:
     return _top(call, data, size if k < 1 else k)
 
 
-@rule("dyn.topk", "data k")
+@rule("dyn.topk")
 def dyn_topk(call: Site) -> Type:
-    call.integers("k")
     call.one_number("k")
     return _top(call, call.tensor("data"), ANY)
 
 
-@rule("searchsorted", "sequence values", alike="sequence values")
+@rule("searchsorted", alike="sequence values")
 def searchsorted(call: Site) -> TensorType:
     sequence, values = call.at_least("sequence", 1), call.tensor("values")
     same_dtype(sequence, values)
