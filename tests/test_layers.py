@@ -15,6 +15,8 @@ BELOW = {
     "op": {"errors", "target", "ir"},
     "syntax": {"errors", "target", "ir", "op"},
     "analysis": {"errors", "target", "ir", "op"},
+    "builders": {"errors", "target", "ir", "op", "analysis"},
+    "evaluation": {"errors", "target", "ir", "op", "analysis"},
     "transform": {"errors", "target", "ir", "op", "analysis", "evaluation"},
     "files": {"errors", "target", "ir", "syntax", "transform", "export"},
     "report": {"errors", "target", "ir", "op", "syntax", "files", "analysis", "evaluation"},
@@ -29,6 +31,7 @@ BELOW = {
         "evaluation",
         "transform",
         "report",
+        "builders",
     },
 }
 

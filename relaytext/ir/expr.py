@@ -8,6 +8,7 @@ from typing import Any
 
 from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError
 from relaytext.ir.attrs import NO_ATTRS, RECORD, Attrs, as_attrs, exprs_in, fields_of
+from relaytext.ir.binders import BindsOperand
 from relaytext.ir.declare import binder, block, derived, field, operand
 from relaytext.ir.node import Expr, Op, OpaqueExpr, Var, as_device, type_of
 from relaytext.ir.ops import PLAIN_TYPES, defaults_of
@@ -91,7 +92,7 @@ class Function(Expr):
     implicit: bool = field("note", bool, default=False, kw_only=True)
     #: The texts that its nodes came from, and what it says of the globals that it calls, once that is asked.
     _texts: frozenset[Text] | None = derived(None)
-    _claims: dict[str, list[Type]] | None = derived(None)
+    _claims: dict[str, list[Expr]] | None = derived(None)
 
     def _check(self) -> None:
         check_type_parameters(self.type_params)
@@ -115,7 +116,7 @@ class PrimFunc(OpaqueExpr):
     label = OpaqueExpr.label
 
 
-class Let(Expr):
+class Let(BindsOperand):
     """``let var = value; body``. A function value sees ``var``, so it can call itself."""
 
     var: Var = binder()
@@ -129,7 +130,7 @@ class If(Expr):
     false_branch: Expr = block()
 
 
-class Match(Expr):
+class Match(BindsOperand):
     """``match (data) { clauses }``, or ``match?`` if the clauses need not be ``complete``."""
 
     data: Expr = operand()

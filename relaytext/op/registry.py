@@ -197,13 +197,14 @@ def has_old_header(mod: Module | None) -> bool:
 def is_of_another_release(call: Call, operator: Operator, is_old: bool) -> bool:
     """Whether a call shows that it was not written for TVM 0.19, so that a misfit need not be a mistake.
 
-    An unknown attribute may as well be a slip of the hand. It counts only beside a recorded type, which shows
-    that some TVM took the call.
+    An unknown attribute may as well be a slip of the hand. It counts only beside an older number of
+    arguments, or a recorded type, which shows that some TVM took the call.
     """
     if not operator.is_built_in:
         return False
-    if len(call.args) == operator.older_num_inputs and (call.checked_type or operator.is_generated):
-        return True
     if is_old or RECORD in call.attrs:
         return True
-    return call.checked_type is not None and bool(unknown_attributes(call, operator))
+    is_recorded, has_unknown = call.checked_type is not None, bool(unknown_attributes(call, operator))
+    if len(call.args) == operator.older_num_inputs:
+        return is_recorded or has_unknown or operator.is_generated
+    return is_recorded and has_unknown

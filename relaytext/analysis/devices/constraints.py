@@ -196,7 +196,7 @@ class Constraints:
                     self.bridges.append(Demand(call, call.args[0], parts[1], parts[0]))
             elif roles := self._roles(name, len(call.args)):
                 together = DataDomain()
-                parts = [together if role == "T" else self._apart(call, role) for role in roles]
+                parts = [together if role == "together" else self._apart(call, role) for role in roles]
             else:
                 return DataDomain()
         elif type(call.op) is Constructor:
@@ -216,9 +216,9 @@ class Constraints:
 
     def _apart(self, call: Call, role: str) -> Domain:
         device: object = UNCONSTRAINED
-        if role == "H" and self.config:
+        if role == "host" and self.config:
             device = self.config.host_virtual_device
-        elif role == "A":
+        elif role == "named":
             fields = operators()["memory.alloc_storage"].fields
             device = plain(essential(call.attrs, fields).get("virtual_device"))
         return FunctionDomain(
@@ -275,8 +275,8 @@ class Constraints:
             self.bridges = still_open[::-1]
 
 
-def _device_roles(name: str, count: int) -> str:
-    return operator.device_roles(count) if (operator := find_op(name)) else ""
+def _device_roles(name: str, count: int) -> Sequence[str]:
+    return operator.device_roles(count) if (operator := find_op(name)) else ()
 
 
 def _is_split(node: Expr) -> bool:

@@ -13,7 +13,7 @@ from relaytext.op.site import NoRule, Site, axis_within
 from relaytext.op.sizes import Refusal, Shape, differ, floor_divided, product, shapes_differ, times
 
 
-class Reduction(NamedTuple):
+class ReducedAxes(NamedTuple):
     #: In rising order.
     axes: tuple[int, ...]
     keepdims: bool
@@ -25,13 +25,13 @@ class Reduction(NamedTuple):
 
 
 @reader
-def reduction(call: Site) -> Reduction:
+def reduction(call: Site) -> ReducedAxes:
     data = call.tensor("data")
     axes = set(range(len(data.shape)))
     if call.value("axis") not in (None, ()):
         listed = set(call.axes("axis", data))
         axes = axes - listed if call.flag("exclude") else listed
-    return Reduction(tuple(sorted(axes)), call.flag("keepdims"))
+    return ReducedAxes(tuple(sorted(axes)), call.flag("keepdims"))
 
 
 def optional_axis(call: Site) -> int | None:

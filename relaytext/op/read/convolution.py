@@ -125,7 +125,7 @@ def _filters(call: Site, incoming: Dim, groups: int, is_transposed: bool = False
         if not call.is_known("weight"):
             call.expect("weight", tensor(needed, call.tensor("data").dtype))
             return Filters(channels, kernel, layout)
-        if list(call.tensor("weight").shape) == needed:  # the last block of a split axis may be padded
+        if list(call.tensor("weight").shape) == needed and not _has_split_channels(call):
             return Filters(channels, kernel, layout)
         give_way_if_tiled(call, len(layout.letters), product((per_group, channels, *kernel)))
     give_way_if_tiled(call, len(layout.letters), per_group)
@@ -154,6 +154,11 @@ def _filters(call: Site, incoming: Dim, groups: int, is_transposed: bool = False
     channels = made if channels is None else best_known(channels, made)
     divided(channels, groups, "groups")
     return Filters(channels, kernel or window, layout, has_multiplier)
+
+
+def _has_split_channels(call: Site) -> bool:
+    """If not, the last block of a weight may be padded, since the padding never shows in the result."""
+    return any(map(str.isdigit, call.text("data_layout") + call.text("out_layout")))
 
 
 def _check_stated(weight: TensorType, found: Filters, channels: Dim | None, kernel: Shape | None) -> None:

@@ -7,17 +7,17 @@ from typing import NamedTuple
 from relaytext.op.site import Site
 
 
-class Rounding(NamedTuple):
+class Rescaling(NamedTuple):
     #: True if a half goes away from zero, and False if it goes up.
     is_away: bool = False
     #: "int64" for a product in fixed point, or a float dtype.
     compute_dtype: str = "int64"
 
 
-def rounding(call: Site) -> Rounding:
+def rescaling(call: Site) -> Rescaling:
     """How a ``qnn.requantize`` rounds. "None" leaves it to the target, and we are the plain ``llvm``."""
     dtype = call.text("compute_dtype")
-    return Rounding(call.text("rounding") == "TONEAREST", "int64" if dtype == "None" else dtype)
+    return Rescaling(call.text("rounding") == "TONEAREST", "int64" if dtype == "None" else dtype)
 
 
 def channel_axis(call: Site, role: str = "data") -> int | None:

@@ -51,10 +51,10 @@ def extents(call: Site, name: str) -> dict[str, Dim]:
 def resize(call: Site) -> Resize:
     is_dynamic, is_upsampling = call.name.startswith("dyn."), "upsampling" in call.name
     sizes: dict[str, Dim] = dict.fromkeys(call.spatial, ANY)
-    if not is_dynamic:
-        sizes = (
-            {letter: _scaled(call, letter) for letter in sizes} if is_upsampling else extents(call, "size")
-        )
+    if is_upsampling and not is_dynamic:
+        sizes = {letter: _scaled(call, letter) for letter in sizes}
+    elif not is_dynamic:
+        sizes = extents(call, "size")
     method = call.text("method").removeprefix("bi").removeprefix("tri")
     if "align_corners" in call.defaults:
         coordinates = "align_corners" if call.flag("align_corners") else "asymmetric"

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from relaytext.collector import call_back
 from relaytext.ir import Type
-from relaytext.ir.attrs import RECORD, TYPE_KEY
 from relaytext.op.registry import Infer, Operator, built_in
 from relaytext.op.site import NoRule, Pending, Rule, Site
 from relaytext.op.sizes import Refusal

@@ -145,7 +145,7 @@ class TvmStyle(Style):
     # Attributes
 
     def spell_attrs(self, attrs: ir.Attrs, op_name: str | None) -> str:
-        if (known := find_op(op_name)) and (not known.is_built_in or not known.added.isdisjoint(attrs)):
+        if (known := find_op(op_name)) and (not known.is_built_in or known.added.keys() & attrs.keys()):
             return self._of_a_fork(attrs, known)
         operator, record = operators().get(op_name or ""), record_of(attrs, op_name)
         declared = operator.declared if operator else None
