@@ -115,3 +115,21 @@ def test_comments_and_unused_temps_follow_their_function():
         alone = module.replace(functions={name: module[name]})
         assert sum("never used" in problem.message for problem in rt.check(alone)) == count
     assert "// why" in rt.print(rt.Tuple([main_of("fn () { g() // why\n }")]))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def @main(%s: , %t: ) {\n  let %u:  = copy(%s);\n  %u\n}\n",
+        "def @main(%s:  /* ty= */) ->  {\n  %0 = (%s, 1, %s) /* ty=(, int32, ) */;\n"
+        "  %0.0 /* ty= span=a:0:0 */\n}\n",
+        "def @main(%f: fn (int8) -> ) {\n  %f\n}\n",
+        "free_var %s: ;\ncopy(%s)",
+    ],
+)
+def test_a_void_scalar_is_blank_as_in_tvm(text):
+    module = rt.parse(text)
+    assert rt.print(module) == text
+    annotation = module["main"].params[0].type_annotation
+    assert getattr(annotation, "ret_type", annotation) == rt.TensorType((), "")
+    assert rt.structural_equal(rt.parse(rt.print(module, style="canonical")), module)

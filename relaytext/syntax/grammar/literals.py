@@ -21,7 +21,11 @@ REBOUND = "-malformed-ir"
 LITERAL_DTYPES = frozenset({"int16", "int32", "int64", "float16", "float32", "float64", "bool"})
 #: Those of them that had no suffix until TVM 0.7.
 WIDE_DTYPES = ("int64", "float64")
+#: How a scalar whose dtype is void is written where it cannot be left blank.
+VOID = "Tensor[(), ]"
 
+_VOID_PLACE = re.compile(r"^$|(?<=\()(?=,)|(?<=, )(?=[,)])|(?<=-> )(?=[,)\]])|(?<=->)$")
+_VOID_NOT_ALONE = re.compile(r"(?<![(\[])Tensor\[\(\), \](?!\])|(?<=\()Tensor\[\(\), \](?=,)")
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t", "\r": "\\r"}
 _UNESCAPES = {escape: char for char, escape in _ESCAPES.items()}
 _ESCAPE = re.compile(r'(?:\\x[0-9A-Fa-f]{2})+|\\u[0-9A-Fa-f]{4}|\\["\\ntr]')
@@ -129,6 +133,20 @@ def with_sigil(sigil: str, name: str) -> str:
 
 def without_sigil(token: str) -> str:
     return unquote(token[1:]) if token[1] == '"' else token[1:]
+
+
+def with_voids_written(text: str) -> str:
+    """The type in a comment, with ``VOID`` wherever TVM has printed a void scalar as nothing.
+
+    >>> with_voids_written("fn (int8, ) ->")
+    'fn (int8, Tensor[(), ]) ->Tensor[(), ]'
+    """
+    return _VOID_PLACE.sub(VOID, text)
+
+
+def with_voids_blank(text: str) -> str:
+    """The inverse. Alone in brackets a void scalar stays, since without it they would be empty."""
+    return _VOID_NOT_ALONE.sub("", text) if VOID in text else text
 
 
 def misspelt_dtype(name: str) -> str:

@@ -73,6 +73,9 @@ class StatementBuilder(ValueBuilder):
         scopes.latest[key] = var
         return var
 
+    def void_binder(self, at: int, placed: tuple[VirtualDevice, bool] | None, comment: int | None) -> Var:
+        return self.binder(at, placed, self.void_type(), comment)
+
     def _rebound(self, name: str, at: int, bare: bool) -> Var:
         if not bare:
             raise Fault(f"a variable marked {REBOUND} takes its type and device from its first binder", at)

@@ -37,6 +37,7 @@ from relaytext.syntax.grammar.literals import (
     read_number,
     read_word,
     unquote,
+    with_voids_written,
     without_sigil,
 )
 from relaytext.syntax.parse.building import Builder
@@ -101,7 +102,9 @@ class ValueBuilder(Builder):
         token = self.tokens[at]
         if token.isdigit():
             return int(read_number(token))
-        size = AnyDim() if token == "?" else self.table.read(token) if token[0] == "m" else read_number(token)
+        if token == "?":
+            return AnyDim()
+        size = self.table.read(token) if token.startswith("meta") else read_number(token)
         size = size.value if isinstance(size, Meta) else size
         if isinstance(size, bool) or not isinstance(size, (int, AnyDim, Opaque, MetaRef)):
             raise Fault(f"a size is an integer, ? or a symbolic meta[...], not {clip(token)}", at)
@@ -138,6 +141,9 @@ class ValueBuilder(Builder):
         if not isinstance(value, (Type, Opaque, MetaRef)):
             raise Fault(f"{self.tokens[at]} is not a type", at)
         return value if isinstance(value, Type) else OpaqueType(value)
+
+    def void_type(self) -> Type:
+        return TensorType((), "")
 
     def no_type(self) -> None:
         return None
@@ -185,9 +191,11 @@ class ValueBuilder(Builder):
         token = self.tokens[at]
         written, _, place = token[2:-2].partition(" span=")
         if not (place and token.isascii()) and "span" in token:  # a fork's spaces, or a web page's
-            written, place, *_ = *_SPAN_KEY.split(token[2:-2].replace("\xa0", " "), maxsplit=1), ""
+            parts = _SPAN_KEY.split(token[2:-2].replace("\xa0", " "), maxsplit=1)
+            written, place = parts if len(parts) == 2 else (parts[0], "")
         if written not in self._comment_types:
-            self._comment_types[written] = self._comment_type(written.strip()[len("ty=") :], at)
+            text = written.strip()
+            self._comment_types[written] = self._comment_type(text.removeprefix("ty="), at) if text else None
         span = _span(place.rstrip()) if place else None
         found = self._annotations[token] = self._comment_types[written], span
         return found
@@ -197,7 +205,7 @@ class ValueBuilder(Builder):
             return self._decoded.get(text) or self._plain_tensor(text)
         depth = len(self.type_scopes)
         try:
-            return self.decode("type", text.replace("\xa0", " "), at) if text else None
+            return self.decode("type", with_voids_written(text.replace("\xa0", " ")), at)
         except Fault:  # it is only a comment
             del self.type_scopes[depth:]
             return None
@@ -319,6 +327,6 @@ def _span(text: str) -> Span:
     else:
         match = _SPAN.fullmatch(text)
         name, line, column = (match[1], int(match[2]), int(match[3])) if match else (text, 0, 0)
-    if name[:1] == "`" == name[1:][-1:]:
+    if len(name) > 1 and name[0] == name[-1] == "`":
         name = unquote(name)
     return tuple.__new__(Span, (name, line, line, column, column))  # in a third of the time of Span(...)

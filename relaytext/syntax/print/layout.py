@@ -111,7 +111,7 @@ class Layout(Lines):
             lines = [f"{part}," for part in parts]
             lines[: len(function.params)] = map(self._comments.around, lines, function.params)
             listed = f"\n{indented(chr(10).join(lines))}\n"
-        result = f"-> {style.type(function.ret_type)} " if function.ret_type else ""
+        result = f"-> {style.annotation(function.ret_type)} " if function.ret_type else ""
         if self._is_repeat(function):
             body = f"{{\n{indented(self._bodies[function.body][1])}\n}}"
         else:

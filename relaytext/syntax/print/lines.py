@@ -135,7 +135,7 @@ class Lines:
             if not var.virtual_device.is_fully_unconstrained:
                 text += style.placed(var)
             if var.type_annotation is not None:
-                text += ": " + style.type(var.type_annotation)
+                text += ": " + style.annotation(var.type_annotation)
             text += style.comment(var)
         if not free:
             self._ready[var] = name

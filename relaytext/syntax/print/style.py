@@ -19,6 +19,7 @@ from relaytext.ir.spelling import DeviceName, Frame
 from relaytext.syntax.grammar.lexer import terminal
 from relaytext.syntax.grammar.literals import (
     LITERAL_DTYPES,
+    VOID,
     WIDE_DTYPES,
     is_capitalised,
     is_signature,
@@ -28,6 +29,7 @@ from relaytext.syntax.grammar.literals import (
     quote,
     ticked,
     with_sigil,
+    with_voids_blank,
     word,
 )
 from relaytext.syntax.json.schema import CONSTANT, DEVICE, type_key
@@ -126,6 +128,11 @@ class Style:
 
     def type(self, type_: Type) -> str:
         return self._texts.get(id(type_)) or self._remember(type_)
+
+    def annotation(self, type_: Type) -> str:
+        """The type of a variable or a result. TVM leaves a void scalar blank, which reads back at the end."""
+        text = self.type(type_)
+        return text.removesuffix(VOID) if self.as_read else text
 
     def _remember(self, value: Type | Attrs) -> str:
         for part in (*deep_parts(value), value):
@@ -346,11 +353,14 @@ class Style:
         if span is None:
             if checked is None:
                 return ""
-            return self._comments.get(id(checked)) or self._comments.setdefault(
-                id(checked), f" /* ty={self.type(checked)} */"
-            )
+            return f" /* {self._comments.get(id(checked)) or self._type_comment(checked)}*/"
         name = self._span_names.get(span.source_name) or self._span_name(span.source_name)
-        return f" /* {f'ty={self.type(checked)} ' if checked else ''}span={name}:{span.line}:{span.column} */"
+        type_ = "" if checked is None else self._comments.get(id(checked)) or self._type_comment(checked)
+        return f" /* {type_}span={name}:{span.line}:{span.column} */"
+
+    def _type_comment(self, type_: Type) -> str:
+        text = self._comments[id(type_)] = f"ty={with_voids_blank(self.type(type_))} "
+        return text
 
     def _span_name(self, name: str) -> str:
         self._span_names[name] = (

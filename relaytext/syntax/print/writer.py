@@ -23,7 +23,7 @@ from relaytext.target import VirtualDevice
 from relaytext.wording import near_miss
 
 StyleName = Literal["canonical", "tvm"] | None
-STYLES = ("canonical", "tvm")
+STYLES: tuple[Literal["canonical", "tvm"], ...] = ("canonical", "tvm")
 
 _LISTABLE = re.compile(r"[-\w.]+")
 _HEADER = '#[version = "0.0.5"]'
