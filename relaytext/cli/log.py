@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import io
+import os
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from typing import BinaryIO
 
 from relaytext.cli import FINE, FOUND
-from relaytext.cli.inputs import name_of, read_bytes
+from relaytext.cli.inputs import name_of, opened
 from relaytext.errors import RelayValueError
+from relaytext.files.kinds import START_LENGTH, is_archive
 from relaytext.files.logs import Dump, read_log
-from relaytext.files.programs import as_text, is_archive
+from relaytext.files.programs import as_text
 from relaytext.ir import Call, Function, Module, Op, walk
 from relaytext.report.groups import mark_of, sort_of
 from relaytext.report.passes import history
@@ -30,26 +35,37 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    dumps = _numbered(read_bytes(args.file), name_of(args.file))
-    if args.show is not None:
-        return _show(dumps, args.show)
-    if args.diff is not None:
-        return _diff(dumps, args.diff)
-    return _list_changes(dumps) if args.changed else _list(dumps)
+    with opened(args.file) as file, closing(_numbered(file, name_of(args.file))) as dumps:
+        if args.show is not None:
+            return _show(dumps, args.show)
+        if args.diff is not None:
+            return _diff(dumps, args.diff)
+        return _list_changes(dumps) if args.changed else _list(dumps)
 
 
-def _numbered(data: bytes, name: str) -> Numbered:
-    if is_archive(data):  # a tar file would pass for a log of its members, with stray bytes between them
+def _numbered(file: BinaryIO, name: str) -> Generator[tuple[int, Dump], None, None]:
+    """Whoever takes a dump must drop it before asking for the next, or two are in memory at once."""
+    stream = io.BufferedReader(file)  # type: ignore[type-var]
+    start = stream.peek(START_LENGTH)
+    if is_archive(start):  # a tar file would pass for a log of its members, with stray bytes between them
         raise RelayValueError(f"{name}: this is an archive or a compressed file; unpack the log first")
-    text = data.decode("utf-8", "surrogateescape")  # any program may have written between the dumps
-    number, lines = 0, text.count("\n") + 1
-    for number, dump in enumerate(read_log(text, name=name), 1):
+    size = os.path.getsize(name) if os.path.isfile(name) else 0
+    # Any program may have written between the dumps.
+    text = io.TextIOWrapper(stream, "utf-8", "surrogateescape")
+    number = 0
+    try:
+        for dump in read_log(text, name=name):
+            number += 1
+            _progress("")
+            yield number, dump
+            del dump
+            done = f"{min(100 * stream.tell() // size, 99)}%" if size else counted(number, "dump")
+            _progress(f"reading {name}: {done}")
+    finally:
         _progress("")
-        yield number, dump
-        _progress(f"reading {name}: {min(100 * dump.line // lines, 99)}%")
-    _progress("")
+        text.detach().detach()  # or the two wrappers would close standard input
     if not number:
-        as_text(data, name)  # which fails if the encoding is the reason
+        as_text(start.rpartition(b"\n")[0] or start, name)  # which fails if the encoding is the reason
         raise RelayValueError(f"{name}: found no Relay dump")
 
 
@@ -86,6 +102,7 @@ def _list(dumps: Numbered) -> int:
                     dump.label,
                 )
             )
+        del dump
     return status
 
 
@@ -102,6 +119,7 @@ def _whole(dumps: Numbered, others: dict[int, Dump]) -> Numbered:
             others[number] = dump
             dump = dump._replace(module=None)
         yield number, dump
+        del dump
 
 
 def _list_changes(dumps: Numbered) -> int:
@@ -138,9 +156,10 @@ def _show(dumps: Numbered, wanted: int) -> int:
             if dump.module is None:
                 raise dump.error or AssertionError
             if dump.is_fragment:
-                print(f"dump {number} is a fragment; this is what its last line needs", file=sys.stderr)
+                print(f"dump {number} is a fragment; this is what its result needs", file=sys.stderr)
             print(write(dump.module, None).text.rstrip("\n"))
             return FINE
+        del dump
     raise RelayValueError(f"there is no dump {wanted}; the log has dumps 1 to {number}")
 
 

@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from html.parser import HTMLParser
+from itertools import chain, dropwhile, islice
 
 from relaytext.syntax.parse.reader import plain_text
 
@@ -19,6 +20,8 @@ _ESCAPED_DUMP = re.compile(r'(?:\{|;|"\])\\n')
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|.)")
 _CLOSING_QUOTE = re.compile(r"""['"][\s,)\]}]{0,20}$""")
 _LONG_LINE = 10_000
+#: A notebook shows what it is within this many lines.
+_NOTEBOOK_HEAD = 1000
 _NEXT_ON_LINE = re.compile(r"\}[^{}\"\n]*?(?=def @|fn \(%|fn \(\) \{)")
 _REPORT_HEADING = re.compile(r"\bIn `[^`]+`:\s*$")
 _MESSAGE_START = re.compile(r"(?<=[)}/0-9]) (?=[A-Za-z]+:? [A-Za-z`])")
@@ -26,12 +29,16 @@ _MESSAGE_END = re.compile(r";( ;)?\s*$")
 _STRING_OR_COMMENT = re.compile(rf"{_JSON_STRING.pattern}|/\*.*?(?:\*/|$)")
 
 
-def lines_of(text: str) -> list[Line]:
-    text = plain_text(text)
-    lines: Iterable[Line] = enumerate(text.split("\n"), 1)
-    if text.lstrip().startswith("{") and ('"nbformat"' in text or '"cell_type"' in text):
+def lines_of(raw: Iterable[str]) -> Iterator[Line]:
+    """``raw`` has the lines of the file, which are read only as they are needed."""
+    lines: Iterator[Line] = enumerate((plain_text(line).removesuffix("\n") for line in raw), 1)
+    first = list(islice(dropwhile(lambda line: not line[1].strip(), lines), 1))
+    if first and first[0][1].lstrip().startswith("{"):
+        first += islice(lines, _NOTEBOOK_HEAD)
+    lines = chain(first, lines)
+    if any('"nbformat"' in line or '"cell_type"' in line for _, line in first):
         lines = _out_of_notebook(lines)
-    return list(_with_messages_as_comments(_out_of_reprs(_out_of_html(lines))))
+    return _with_messages_as_comments(_out_of_strings(_out_of_html(lines)))
 
 
 def _split(number: int, text: str) -> list[Line]:
@@ -93,12 +100,14 @@ def _out_of_html(lines: Iterable[Line]) -> Iterator[Line]:
         yield from source
 
 
-def _out_of_reprs(lines: Iterable[Line]) -> Iterator[Line]:
+def _out_of_strings(lines: Iterable[Line]) -> Iterator[Line]:
     """A string literal that holds a dump gives the lines in it."""
     for number, line in lines:
-        if "\\n" in line and _is_escaped_dump(line):
-            line = _ESCAPE.sub(_unescaped, _CLOSING_QUOTE.sub(r"\\n\g<0>", line))
-        if len(line) > _LONG_LINE:  # each dump on a line would cost a copy of the rest of it
+        if "\\" in line:
+            line = line.removesuffix("\\")  # which continues a line of Python or of a shell
+            if "\\n" in line and _is_escaped_dump(line):
+                line = _ESCAPE.sub(_unescaped, _CLOSING_QUOTE.sub(r"\\n\g<0>", line))
+        if len(line) > _LONG_LINE and "}" in line:  # each dump on a line would cost a copy of the rest of it
             line = _NEXT_ON_LINE.sub("\\g<0>\n", line)
         yield from _split(number, line)
 
@@ -137,3 +146,32 @@ def _message_start(line: str) -> int | None:
     code = _STRING_OR_COMMENT.sub(lambda found: "/" * len(found[0]), line)
     start = _MESSAGE_START.search(code)
     return start.start() if start else None
+
+
+class Window:
+    """The lines by their row, from the dump that is being read on. A log need not fit in memory."""
+
+    def __init__(self, lines: Iterator[Line]) -> None:
+        self._source = lines
+        self._held: list[Line] = []
+        self._first_row = 0
+
+    def has(self, row: int) -> bool:
+        missing = row + 1 - self._first_row - len(self._held)
+        if missing > 0:
+            self._held += islice(self._source, missing)
+        return row - self._first_row < len(self._held)
+
+    def __getitem__(self, row: int) -> str:
+        """Past the end a line is empty."""
+        return self._held[row - self._first_row][1] if self.has(row) else ""
+
+    def __setitem__(self, row: int, text: str) -> None:
+        self._held[row - self._first_row] = self.number(row), text
+
+    def number(self, row: int) -> int:
+        return self._held[row - self._first_row][0]
+
+    def forget_before(self, row: int) -> None:
+        del self._held[: row - self._first_row]
+        self._first_row = row

@@ -13,7 +13,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from relaytext.files.logs import Dump
-from relaytext.ir import Expr, Function, Module, Var, remake, structural_equal
+from relaytext.ir import Constant, Expr, Function, Module, Tensor, Var, remake, structural_equal, walk
 
 _TVM_NAME = re.compile(r"pass name: ([^,\s]+)")
 _NAME = re.compile(r"(?:\b(?:before|after|running)\b[\s:]*|\bpass\b[\s:]*)+([A-Za-z_][\w.]*\w)[^\w]*$", re.I)
@@ -88,12 +88,14 @@ class History(NamedTuple):
 def history(dumps: Iterable[tuple[int, Dump]]) -> History:
     """The changes in a log, given its numbered dumps."""
     unreadable: set[int] = set()
+    weights: dict[bytes, bytes] = {}
 
     def readable() -> Iterator[_Stage]:
         for number, dump in dumps:
             if dump.module is None:
                 unreadable.add(number)
             else:
+                _share_weights(dump.module, weights)
                 yield _Stage(dump.module, dump.module, [Banner.of(number, dump)])
 
     everything = _joined(readable())
@@ -101,6 +103,13 @@ def history(dumps: Iterable[tuple[int, Dump]]) -> History:
     banners = [banner for stage in stages for banner in stage.banners]
     left_out = sorted({banner for stage in everything for banner in stage.banners}.difference(banners))
     return History([_step(old, new, unreadable) for old, new in pairwise(stages)], banners, left_out)
+
+
+def _share_weights(module: Module, known: dict[bytes, bytes]) -> None:
+    """Every stage stays in memory, and most have the same weights."""
+    for node in walk(module):
+        if isinstance(node, Constant) and isinstance(node.data, Tensor):
+            node.data.share_memory(known)
 
 
 def _joined(stages: Iterable[_Stage]) -> list[_Stage]:
@@ -127,7 +136,8 @@ def _without_scratch(stages: list[_Stage]) -> Iterator[_Stage]:
             continue
         is_away = program and stage.inputs != program.inputs and last_seen[program.inputs] > position
         if not (is_away and (set(stage.inputs or ()) <= {"p"} or not stage.passes)):
-            yield (program := stage)
+            program = stage
+            yield stage
 
 
 def _without_unfinished(stages: list[_Stage]) -> Iterator[_Stage]:
@@ -136,12 +146,15 @@ def _without_unfinished(stages: list[_Stage]) -> Iterator[_Stage]:
     kept: _Stage | None = None
     for position, stage in enumerate(stages):
         if stage.passes or position >= last_named or stage.banners[0].is_chosen:
-            yield (kept := stage)
+            counts = True
         elif kept is None:  # an importer infers the types of ever larger parts, and the last is the program
-            if stages[position + 1].passes and stages[position + 1].inputs == stage.inputs:
-                yield (kept := stage)
-        elif _only_types_differ(kept.last, stage.first):
-            yield (kept := stage)
+            following = stages[position + 1]
+            counts = bool(following.passes) and following.inputs == stage.inputs
+        else:
+            counts = _only_types_differ(kept.last, stage.first)
+        if counts:
+            kept = stage
+            yield stage
 
 
 def _only_types_differ(old: Module, new: Module) -> bool:
@@ -159,14 +172,16 @@ def _step(old: _Stage, new: _Stage, unreadable: set[int]) -> Step:
     is_bracketed = previous.is_before and not first.is_before and previous.name == first.name
     is_nested = first.is_inference and not is_bracketed and not _only_types_differ(old.last, new.first)
     if is_nested:  # InferType only shows what another pass did
-        previous, current = [previous, *old.passes][-1], [*new.passes, first][0]
+        previous = old.passes[-1] if old.passes else previous
+        current = new.passes[0] if new.passes else first
 
     is_unseen = is_nested and current.is_chosen and not (previous.is_before or current.is_before)
     banners: tuple[Banner, ...]
     if is_unseen or not unreadable.isdisjoint(range(previous.number, current.number)):
         cause, banners = f"between {previous.name} and {first.name}", (first,)
     elif not current.is_before and not (is_nested and current.is_inference):
-        cause, banners = current.name, (current, first, *[previous] * (previous.is_before))
+        cause = current.name
+        banners = (current, first, previous) if previous.is_before else (current, first)
     elif previous.is_before:
         cause, banners = previous.name, (previous,)
     elif current.is_before:

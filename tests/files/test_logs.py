@@ -1,4 +1,5 @@
 import html
+import io
 import json
 import textwrap
 
@@ -159,3 +160,39 @@ def test_the_metadata_after_a_debug_builds_attributes_is_kept():
     text = text.replace("}\n\n#[metadata]", "}\nattributes {\n  'runtime' = cpp\n}\n\n#[metadata]")
     assert "attributes {" in text
     assert rt.print(only(f"After FuseOps\n{text}\nDone\n").module) == text
+
+
+def operators_in(log):
+    (dump,) = rt.read_log(log)
+    assert dump.error is None
+    return sorted(node.op_name for node in rt.walk(dump.module) if isinstance(node, rt.Call))
+
+
+@pytest.mark.parametrize(
+    "after",
+    ["", "Cheers", "  Cheers", "Cheers, Sam", "```", "%5 is the slow one", "@sam any idea?", "}", "2"],
+)
+def test_a_fragment_needs_no_result_and_takes_none_from_the_words_after_it(after):
+    log = f"Look:\n  %3 = tanh(%2);\n  %4 = sqrt(%3);\n  %5 = erf(%w);\n{after}\n"
+    assert operators_in(log) == ["erf", "sqrt", "tanh"]
+
+
+def test_a_fragment_of_lets_needs_no_result():
+    assert operators_in("let %a = tanh(%x);\nlet %b = sqrt(%a);\n") == ["sqrt", "tanh"]
+
+
+def test_a_backslash_continues_a_line():
+    assert operators_in('TEXT = """\\\ndef @main(%a, \\\n    %b) {\n  add(%a, \\\n %b)\n}"""\n') == ["add"]
+
+
+@pytest.mark.parametrize(
+    "prose", ["Use ``fn (%a) { %a }`` here.", "It prints fn (%a) and stops", 'The "def @main(%x)" line']
+)
+def test_code_within_a_sentence_is_no_dump(prose):
+    assert list(rt.read_log(f"{prose}\nBye\n")) == []
+
+
+def test_an_open_file_is_read_only_as_far_as_needed():
+    file = io.StringIO(f"After a pass\n{SMALL}" * 100)
+    assert next(rt.read_log(file)).line == 2
+    assert file.tell() < 3 * len(SMALL) + 50
