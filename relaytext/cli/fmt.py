@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import sys
+from contextlib import suppress
 
 from relaytext.cli import FINE, FOUND, complain
 from relaytext.cli.inputs import name_of, read_input, read_text
 from relaytext.errors import RelayTextError, RelayValueError
 from relaytext.files.programs import LossError, check_nothing_is_lost, holds_json, read_module, replace_text
+from relaytext.ir import Module
 from relaytext.syntax.parse.reader import plain_text
 from relaytext.syntax.print.writer import STYLES, Printed, write
 from relaytext.wording import printable
@@ -39,20 +41,18 @@ def _show(path: str, args: argparse.Namespace) -> int:
     printed = write(read_input(path), args.style)
     report_renames(printed, name_of(path))
     runs_on = not printed.text.endswith("\n") and (len(args.files) > 1 or sys.stdout.isatty())
-    print(printed.text, end="\n" * runs_on)
+    print(printed.text, end="\n" if runs_on else "")
     return FINE
 
 
 def _tidy(path: str, args: argparse.Namespace) -> int:
     name = name_of(path)
     if (args.write and path == "-") or holds_json(text := read_text(path), name):
-        raise RelayValueError(
-            f"{name}: only a file of Relay text can be {'rewritten' if args.write else 'checked'}"
-        )
+        done = "rewritten" if args.write else "checked"
+        raise RelayValueError(f"{name}: only a file of Relay text can be {done}")
     module = read_module(text, name)
     printed = write(module, args.style, keep_comments=True)
-    # Line ends, a byte order mark and the last newline are the editor's business.
-    if printed.text.rstrip("\n") == plain_text(text).rstrip("\n"):
+    if _is_same(printed, text) or (args.style is None and _has_a_style(module, text)):
         return FINE
     check_nothing_is_lost(module, printed, args.style, name)
     if args.check:
@@ -62,6 +62,20 @@ def _tidy(path: str, args: argparse.Namespace) -> int:
     report_renames(printed, name)
     print(f"reformatted {name}")
     return FINE
+
+
+def _is_same(printed: Printed, text: str) -> bool:
+    """Line ends, a byte order mark and the last newline are the editor's business."""
+    return printed.text.rstrip("\n") == plain_text(text).rstrip("\n")
+
+
+def _has_a_style(module: Module, text: str) -> bool:
+    """Each style numbers temps and constants in its own way, and a golden must stay as it is."""
+    for style in STYLES:
+        with suppress(RelayValueError):  # the style cannot say this program
+            if _is_same(write(module, style, keep_comments=True), text):
+                return True
+    return False
 
 
 def add_style_option(parser: argparse.ArgumentParser) -> None:

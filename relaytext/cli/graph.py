@@ -32,5 +32,10 @@ def run(args: argparse.Namespace) -> int:
     if args.output == "-":
         print(dot, end="")
     else:
-        write_file(args.output, dot.encode() if kind == "dot" else render(dot, kind), [name_of(args.file)])
+        write_file(
+            args.output,
+            dot.encode() if kind == "dot" else render(dot, kind),
+            [name_of(args.file)],
+            "a picture",
+        )
     return FINE

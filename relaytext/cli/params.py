@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 
 from relaytext.cli import FINE
 from relaytext.cli.fmt import add_style_option, print_program
 from relaytext.cli.inputs import name_of, read_bytes, read_input
 from relaytext.errors import RelayValueError
-from relaytext.files.disk import write_file
-from relaytext.files.params import params_as_bytes, read_params
-from relaytext.ir import Constant, MetaRef, Module, walk
-from relaytext.syntax.print.writer import write
-from relaytext.transform.params import bind_params, main_of, split_params, with_random_constants
-from relaytext.wording import clip
+from relaytext.files.kinds import is_weights
+from relaytext.files.params import read_params, write_params
+from relaytext.ir import Constant, MetaRef, Module, Tensor, walk
+from relaytext.syntax.print.writer import Printed, write
+from relaytext.transform.params import (
+    bind_params,
+    main_of,
+    split_params,
+    weights_that_stay,
+    with_random_constants,
+)
+from relaytext.wording import clip, listed
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,14 +42,7 @@ def run(args: argparse.Namespace) -> int:
     if args.bind is not None:
         printed = write(_bound(mod, args.bind), args.style)
     elif args.split is not None:
-        _check_present(mod)
-        mod, weights = split_params(mod)
-        if not weights:
-            raise RelayValueError(
-                f"{name_of(args.file)}: @main has no tensors to split off, so {args.split} is left alone"
-            )
-        printed = write(mod, args.style)
-        write_file(args.split, params_as_bytes(weights, args.split), [name_of(args.file)])
+        printed = _split(mod, args)
     elif args.random < 0:
         raise RelayValueError("the seed cannot be negative")
     else:
@@ -60,6 +60,32 @@ def _bound(mod: Module, path: str) -> Module:
             raise RelayValueError(message)
         print(message, file=sys.stderr)
     return bind_params(mod, weights)
+
+
+def _split(mod: Module, args: argparse.Namespace) -> Printed:
+    name, path = name_of(args.file), args.split
+    _check_present(mod)
+    bare, weights = split_params(mod)
+    notes = [f"{name}: {line}" for line in weights_that_stay(bare)]
+    if not weights:
+        notes.append(f"{name}: @main has no tensors to split off, so {path} is left alone")
+        raise RelayValueError("\n".join(notes))
+    if earlier := _split_earlier(mod, path):
+        notes.append(f"{path}: keeps {listed(list(map(clip, earlier)))}, which @main already takes")
+    printed = write(bare, args.style)
+    write_params({**earlier, **weights}, path, [name])
+    for note in notes:
+        print(note, file=sys.stderr)
+    return printed
+
+
+def _split_earlier(mod: Module, path: str) -> dict[str, Tensor]:
+    """The weights in a file that are for parameters of ``@main``. They may be nowhere else."""
+    data = read_bytes(path) if os.path.isfile(path) else b""
+    if not is_weights(data):
+        return {}
+    names = {param.name_hint for param in main_of(mod).params}
+    return {name: weight for name, weight in read_params(data, path).items() if name in names}
 
 
 def _check_present(mod: Module) -> None:

@@ -1,12 +1,12 @@
-"""``load``. It stands above both syntax and transform, since the weights in an archive are bound."""
+"""``load``: a program from a file of any kind that holds one."""
 
 from __future__ import annotations
 
 import os
 from pathlib import Path
 
-from relaytext.files.disk import PathLike
-from relaytext.files.programs import as_text, is_archive, read_module
+from relaytext.files.kinds import PathLike, is_archive
+from relaytext.files.programs import as_text, read_module
 from relaytext.ir import Module
 
 
@@ -16,10 +16,10 @@ def load(path: PathLike) -> Module:
 
 
 def module_from(data: bytes, name: str) -> Module:
-    if not is_archive(data):
-        return read_module(as_text(data, name), name)
-    from relaytext.files.archives import read_archive
-    from relaytext.transform.params import bind_params
+    if is_archive(data):
+        from relaytext.files.archives import read_archive
 
-    module, weights = read_archive(data, name)
-    return bind_params(module, weights)
+        return read_archive(data, name)
+    text = as_text(data, name)
+    del data  # which is as large as the text, weights and all
+    return read_module(text, name)

@@ -6,37 +6,40 @@ import io
 import math
 import os
 import struct
-from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import IO, Any
 
 from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError
-from relaytext.files.disk import PathLike, write_file
+from relaytext.files.disk import Pieces, write_file
+from relaytext.files.kinds import PARAMS_MAGIC, PathLike, is_weights, suffix_of
 from relaytext.ir import Tensor
 from relaytext.ir.limits import MAX_UNPACKED
-from relaytext.ir.tensor import FORMATS, LONGEST_HEADER, read_header
+from relaytext.ir.tensor import FORMATS, Header, contents_of, read_header, written_header
 from relaytext.wording import clip
 
-PARAMS_MAGIC = (0xF7E58D4F05049CB7).to_bytes(8, "little")
-ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
 _COUNT = struct.Struct("<Q")
 #: The most dimensions that every release of numpy allows.
 _NUMPY_RANK = 32
 
-#: Reads the tensor that a stream has reached, given what its header says.
-_Reader = Callable[[io.BufferedIOBase, str, tuple[int, ...], int, int], Any]
+#: Makes a value of one tensor in TVM's binary form.
+_Unpacker = Callable[[memoryview, Header], Any]
 
 
 def load_params(path: PathLike) -> dict[str, Any]:
     """The arrays in a ``.params`` or ``.npz`` file. One whose dtype numpy lacks stays a ``Tensor``."""
-    with Path(_checked(path)).open("rb") as file:
-        found = _read(file if file.seekable() else io.BytesIO(file.read()), os.fspath(path), _next_array)
+    with open(_checked(path), "rb") as file:
+        found = _read(_into_block(file), os.fspath(path), _as_array)
     return {name: value.as_weight() if type(value) is Tensor else value for name, value in found.items()}
 
 
 def save_params(params: Mapping[str, Any], path: PathLike) -> None:
     """Write arrays by name, as TVM's ``.params`` or numpy's ``.npz`` according to the suffix."""
-    write_file(_checked(path), params_as_bytes(params, path))
+    write_params(params, _checked(path))
+
+
+def write_params(params: Mapping[str, Any], path: PathLike, inputs: Iterable[PathLike] = ()) -> None:
+    """``save_params``, which refuses to replace one of the ``inputs`` that the arrays were made from."""
+    write_file(path, params_as_bytes(params, path), inputs, "weights")
 
 
 def _checked(path: PathLike) -> PathLike:
@@ -45,17 +48,29 @@ def _checked(path: PathLike) -> PathLike:
     return path
 
 
-def read_params(data: bytes, file_name: str) -> dict[str, Tensor]:
-    return _read(io.BytesIO(data), file_name, _next_tensor)
+def _into_block(file: io.BufferedReader) -> memoryview:
+    """A whole file in one block of memory, which its arrays then share."""
+    import numpy
+
+    if not file.seekable():
+        return memoryview(bytearray(file.read()))
+    # Names have any length and tensors mostly a multiple of eight bytes, so it is the end that is aligned.
+    size = os.fstat(file.fileno()).st_size
+    shift = -size % 8
+    block = numpy.empty(shift + size, "u1").data[shift:]
+    return block[: file.readinto(block)]
 
 
-def _read(stream: io.BufferedIOBase, file_name: str, next_value: _Reader) -> dict[str, Any]:
+def read_params(data: bytes | memoryview, file_name: str) -> dict[str, Tensor]:
+    return _read(memoryview(data), file_name, _as_tensor)
+
+
+def _read(data: memoryview, file_name: str, unpack: _Unpacker) -> dict[str, Any]:
     values: dict[str, Any] = {}
     try:
-        if not (magic := stream.read(len(PARAMS_MAGIC))).startswith((PARAMS_MAGIC, *ZIP_MAGICS)):
+        if not is_weights(magic := bytes(data[: len(PARAMS_MAGIC)])):
             raise RelayValueError("this is neither TVM's .params nor numpy's .npz")
-        is_tvms = magic == PARAMS_MAGIC
-        for name, value in _read_tvm(stream, next_value) if is_tvms else _read_npz(magic + stream.read()):
+        for name, value in _read_tvm(data, unpack) if magic == PARAMS_MAGIC else _read_npz(data):
             if values.setdefault(name, value) is not value:
                 raise RelayValueError(f"two weights are named {clip(name)}")
     except RelayTextError as error:
@@ -63,73 +78,76 @@ def _read(stream: io.BufferedIOBase, file_name: str, next_value: _Reader) -> dic
     return values
 
 
-def params_as_bytes(params: Mapping[str, Any], path: PathLike) -> list[bytes]:
-    """The file in pieces, since to join them would copy every weight again."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in (".params", ".npz"):
+def check_params_name(path: PathLike) -> None:
+    if suffix_of(path) not in (".params", ".npz"):
         raise RelayValueError(f"{os.fspath(path)}: the name of a file of weights must end in .params or .npz")
+
+
+def params_as_bytes(params: Mapping[str, Any], path: PathLike) -> Pieces:
+    check_params_name(path)
     if not isinstance(params, Mapping) or not all(isinstance(name, str) for name in params):
         raise RelayTypeError("expected a mapping from names to arrays")
-    tensors = {name: Tensor.of(value) for name, value in params.items()}
     try:
-        return [_as_npz(tensors)] if suffix == ".npz" else _as_tvm(tensors)
+        return _as_npz(params) if suffix_of(path) == ".npz" else _as_tvm(params)
     except UnicodeError:
         raise RelayValueError("the name of a weight cannot be written in UTF-8") from None
 
 
-def _read_tvm(stream: io.BufferedIOBase, next_value: _Reader) -> Iterator[tuple[str, Any]]:
-    """After the magic and a zero come the count of names, the names, the count again, and the tensors."""
-    length = stream.seek(0, os.SEEK_END)
-    stream.seek(2 * _COUNT.size)
+def _read_names(data: memoryview) -> tuple[list[str], int]:
+    """After the magic and a zero come the count of names, the names and the count again. Also their end."""
+    names, at = [], 3 * _COUNT.size
+    try:
+        for _ in range(_COUNT.unpack_from(data, 2 * _COUNT.size)[0]):
+            start = at + _COUNT.size
+            at = start + _COUNT.unpack_from(data, at)[0]
+            names.append(str(data[start:at], "utf-8", "surrogateescape"))
+        (count,) = _COUNT.unpack_from(data, at)
+    except (struct.error, OverflowError, IndexError):
+        raise RelayValueError("the file is cut short within its list of names") from None
+    if count != len(names):
+        raise RelayValueError(f"the file has {len(names):,} names for {count:,} tensors")
+    return names, at + _COUNT.size
 
-    def take(size: int) -> bytes:
-        if size > length - stream.tell():
-            raise RelayValueError("the file is cut short within its list of names")
-        return stream.read(size)
 
-    def count() -> int:
-        return int.from_bytes(take(_COUNT.size), "little")
-
-    names = [str(take(count()), "utf-8", "surrogateescape") for _ in range(count())]
-    if (tensors := count()) != len(names):
-        raise RelayValueError(f"the file has {len(names):,} names for {tensors:,} tensors")
+def _read_tvm(data: memoryview, unpack: _Unpacker) -> Iterator[tuple[str, Any]]:
+    names, at = _read_names(data)
     for name in names:
         try:
-            at = stream.tell()
-            header = read_header(stream.read(LONGEST_HEADER), length - at)
-            stream.seek(at)
-            yield name, next_value(stream, *header)
+            header = read_header(data[at:])
         except RelayValueError as error:
             raise RelayValueError(f"{clip(name)}: {error}") from None
-    if stream.tell() < length:
+        yield name, unpack(data[at : at + header.end], header)
+        at += header.end
+    if at < len(data):
         raise RelayValueError("there is more in the file after its last tensor")
 
 
-def _next_tensor(stream: io.BufferedIOBase, dtype: str, shape: tuple[int, ...], start: int, end: int) -> Any:
-    return Tensor.unpack(stream.read(end))
+def _as_tensor(packed: memoryview, header: Header) -> Tensor:
+    return Tensor.unpack(bytes(packed))
 
 
-def _next_array(stream: io.BufferedIOBase, dtype: str, shape: tuple[int, ...], start: int, end: int) -> Any:
-    """The data goes straight from the file into the array, if numpy can surely hold it."""
-    if dtype not in FORMATS or start == end or len(shape) > _NUMPY_RANK:
-        return _next_tensor(stream, dtype, shape, start, end)
+def _as_array(packed: memoryview, header: Header) -> Any:
+    """An array over the data where it lies, if numpy can surely hold it."""
     import numpy
 
-    array = numpy.empty(shape, numpy.dtype(dtype).newbyteorder("<"))
-    stream.seek(start, os.SEEK_CUR)
-    if stream.readinto(array.reshape(-1).view("u1").data) < end - start:
-        raise RelayValueError("the file was cut short while it was read")
-    return array
+    dtype, shape, start, end = header
+    if dtype not in FORMATS or start == end or len(shape) > _NUMPY_RANK:
+        return _as_tensor(packed, header)
+    array = numpy.ndarray(shape, numpy.dtype(dtype).newbyteorder("<"), packed, start)
+    return array if array.flags.aligned else array.copy()
 
 
-def _as_tvm(tensors: Mapping[str, Tensor]) -> list[bytes]:
-    count = _COUNT.pack(len(tensors))
-    names = [name.encode("utf-8", "surrogateescape") for name in tensors]
-    head = [PARAMS_MAGIC, _COUNT.pack(0), count, *(_COUNT.pack(len(name)) + name for name in names), count]
-    return [*head, *(tensor.packed for tensor in tensors.values())]
+def _as_tvm(params: Mapping[str, Any]) -> Pieces:
+    count = _COUNT.pack(len(params))
+    names = [name.encode("utf-8", "surrogateescape") for name in params]
+    pieces: list[bytes | memoryview] = [PARAMS_MAGIC, _COUNT.pack(0), count]
+    pieces += [*(_COUNT.pack(len(name)) + name for name in names), count]
+    for dtype, shape, data in map(contents_of, params.values()):
+        pieces += [written_header(dtype, shape, len(data)), data]
+    return pieces
 
 
-def _read_npz(data: bytes) -> Iterator[tuple[str, Tensor]]:
+def _read_npz(data: memoryview) -> Iterator[tuple[str, Tensor]]:
     import zipfile
 
     try:
@@ -154,8 +172,8 @@ def _read_npy(stream: IO[bytes], size: int, name: str) -> Tensor:
     import numpy
     from numpy.lib import format as npy
 
-    read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, is_fortran, dtype = read_header(stream)
+    is_old = npy.read_magic(stream) == (1, 0)
+    shape, is_fortran, dtype = (npy.read_array_header_1_0 if is_old else npy.read_array_header_2_0)(stream)
     if dtype.name not in FORMATS:
         raise RelayValueError(f"{clip(name)} has the dtype {clip(str(dtype))}, which Relay does not have")
     data, needed = stream.read(size), math.prod(shape) * dtype.itemsize
@@ -164,18 +182,19 @@ def _read_npy(stream: IO[bytes], size: int, name: str) -> Tensor:
     return Tensor.of(numpy.frombuffer(data, dtype).reshape(shape, order="F" if is_fortran else "C"))
 
 
-def _as_npz(tensors: Mapping[str, Tensor]) -> bytes:
+def _as_npz(params: Mapping[str, Any]) -> Pieces:
     import zipfile
 
     import numpy
 
     # numpy.savez would take a weight that is named `file` for its own argument.
     with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
-        for name, tensor in tensors.items():
+        for name, value in params.items():
+            tensor = Tensor.of(value)
             if tensor.dtype not in FORMATS:
                 raise RelayValueError(f"{clip(name)} is {tensor.dtype}, which .npz cannot hold; use .params")
             if (member := zipfile.ZipInfo(f"{name}.npy")).filename != f"{name}.npy":
                 raise RelayValueError(f"{clip(name)} cannot be a name in an .npz; use .params")
             with archive.open(member, "w", force_zip64=True) as stream:
                 numpy.save(stream, tensor.numpy())
-    return buffer.getvalue()
+    return [buffer.getbuffer()]

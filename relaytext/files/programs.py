@@ -8,29 +8,24 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from relaytext.errors import ParseError, RelayValueError, Source
-from relaytext.files.disk import PathLike, descriptor_of, is_same_file, write_file
-from relaytext.files.losses import losses
-from relaytext.files.params import PARAMS_MAGIC, ZIP_MAGICS
-from relaytext.ir import Expr, Module, structural_equal
+from relaytext.files.disk import check_writable, descriptor_of, is_same_file, write_file
+from relaytext.files.kinds import PARAMS_MAGIC, PathLike, is_weights, suffix_of
+from relaytext.files.kinds import is_archive as is_archive
+from relaytext.ir import Expr, Module, structural_equal, walk
 from relaytext.syntax.json.exchange import load_json, save_json
 from relaytext.syntax.parse.reader import parse
 from relaytext.syntax.print.writer import Printed, StyleName, write
 
-GZIP_MAGIC = b"\x1f\x8b\x08"
 #: No Relay text starts with a string and a colon within a brace. The JSON may itself be within a string.
 _JSON_START = re.compile(r'\ufeff?\s*"?\{(?:\s|\\[nrt])*\\?"\w+\\?"\s*:')
 
 
 def is_json(path: PathLike) -> bool:
-    return os.fspath(path).lower().endswith(".json")
+    return suffix_of(path) == ".json"
 
 
 def holds_json(text: str, name: str) -> bool:
     return is_json(name) or bool(_JSON_START.match(text))
-
-
-def is_archive(data: bytes) -> bool:
-    return data.startswith(GZIP_MAGIC) or data.startswith((b"ustar\0", b"ustar  \0"), 257)
 
 
 def read_module(text: str, name: str) -> Module:
@@ -45,7 +40,7 @@ def read_module(text: str, name: str) -> Module:
 
 
 def as_text(data: bytes, name: str) -> str:
-    if data.startswith((PARAMS_MAGIC, *ZIP_MAGICS)):
+    if is_weights(data):
         what = "TVM's weights" if data.startswith(PARAMS_MAGIC) else "a zip file, such as numpy's weights"
         raise RelayValueError(
             f"{name}: this is {what}, not a program; `relaytext params --bind` takes weights"
@@ -79,35 +74,45 @@ def write_program(
 
     ``inputs`` are the files that the program came from, which only a file of their own kind may replace.
     """
-    if Path(path).suffix.lower() in (".tar", ".gz", ".tgz", ".params", ".npz"):
-        raise RelayValueError(
-            f"{os.fspath(path)}: a program is written as text or JSON, so give it another suffix"
-        )
-    origin = [node.source.name] if isinstance(node, (Module, Expr)) and node.source else []
+    check_writable(path)
+    origins = _origins(node) if os.path.isfile(path) else []
     if is_json(path):
-        write_file(path, save_json(node).encode(), [name for name in (*origin, *inputs) if not is_json(name)])
+        texts = [name for name in (*origins, *inputs) if not is_json(name)]
+        write_file(path, save_json(node).encode(), texts)
         return None
-    if not any(is_same_file(path, name) for name in origin) or descriptor_of(path) is not None:
-        printed = write(node, style)
-        write_file(path, printed.text.encode(), inputs)
-        return printed
+    if descriptor_of(path) is None and any(is_same_file(path, name) for name in origins):
+        return _write_over_origin(node, path, style)
+    printed = write(node, style)
+    write_file(path, printed.text.encode(), inputs)
+    return printed
+
+
+def _origins(node: Module | Expr) -> list[str]:
+    """The names of the texts that any part of a program was read from."""
+    nodes = [*walk(node), node]
+    return [source.name for source in {each.source for each in nodes} if source]
+
+
+def _write_over_origin(node: Module | Expr, path: PathLike, style: StyleName) -> Printed:
+    """What an edit took out is meant to go. What reading the file left behind, no edit has seen."""
     old, name = Path(path).read_bytes(), os.fspath(path)
     printed = write(node, style, keep_comments=True)
-    # What an edit took out is meant to go, so only the program that the file holds can lose something.
-    if isinstance(node, Module) and losses(node, printed, style) and _holds(old, node):
-        check_nothing_is_lost(node, printed, style, name)
+    try:
+        held = parse(as_text(old, name), name=name)
+    except ParseError:  # something else has been written there since
+        pass
+    else:
+        if structural_equal(held, node, map_free_vars=True):
+            check_nothing_is_lost(held, printed, style, name)
+        else:
+            check_nothing_is_lost(held, write(held, None), None, name)
     replace_text(path, old, printed.text)
     return printed
 
 
-def _holds(data: bytes, module: Module) -> bool:
-    try:
-        return structural_equal(parse(as_text(data, "")), module, map_free_vars=True)
-    except ParseError:
-        return False
-
-
 def check_nothing_is_lost(module: Module, printed: Printed, style: StyleName, name: str) -> None:
+    from relaytext.files.losses import losses
+
     if lost := losses(module, printed, style):
         raise LossError("\n".join([*lost, f"{name}: not formatted, and left alone"]))
 

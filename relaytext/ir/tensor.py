@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 import struct
 from collections.abc import Sequence
-from functools import cache, cached_property
-from typing import TYPE_CHECKING, Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir.declare import Frozen
@@ -20,25 +20,27 @@ __all__ = ["Tensor"]
 _MAGIC = 0xDD5E40F096B4A13F
 _HEAD = struct.Struct("<QQiiIBBh")  # magic, zero, device type, device number, rank, code, bits, lanes
 _MAX_RANK = 64
-LONGEST_HEADER = _HEAD.size + 8 * (_MAX_RANK + 2)
 # Only the process that registered a custom dtype knows its name, so here it goes by its code.
 _CODES = CODES | {f"custom[{code}]": code for code in range(129, 256)}
 _KINDS = {code: kind for kind, code in _CODES.items()}
 #: The dtypes that Python and numpy know, with their letters in the ``struct`` module.
 FORMATS = {
-    **{"int8": "b", "int16": "h", "int32": "i", "int64": "q", "bool": "?"},
-    **{"uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q"},
-    **{"float16": "e", "float32": "f", "float64": "d"},
-}
+    "int8": "b", "int16": "h", "int32": "i", "int64": "q", "bool": "?",
+    "uint8": "B", "uint16": "H", "uint32": "I", "uint64": "Q",
+    "float16": "e", "float32": "f", "float64": "d",
+}  # fmt: skip
 #: TVM's names for the dtypes that the ml_dtypes package adds to numpy.
 _ML_DTYPES = {"bfloat16": "bfloat16", "float8_e4m3fn": "e4m3_float8", "float8_e5m2": "e5m2_float8"}
 _INFINITIES = {"float16": 0x7C00, "bfloat16": 0x7F80, "float32": 0x7F8 << 20, "float64": 0x7FF << 52}
 
 
-@cache
-def _below(top: int) -> bytes:
-    """The top bytes that a finite float can have and a NaN cannot."""
-    return bytes(byte for byte in range(256) if byte & top != top)
+class Header(NamedTuple):
+    """What TVM's binary form says of a tensor, and where its data starts and ends."""
+
+    dtype: str
+    shape: tuple[int, ...]
+    start: int
+    end: int
 
 
 def _bfloat16(number: float) -> bytes:
@@ -50,28 +52,29 @@ def _bfloat16(number: float) -> bytes:
     return struct.pack("<H", rounded)
 
 
-def _checked_dtype(dtype: str, shape: Sequence[int], size: int) -> str:
-    """The dtype as TVM spells it, provided that ``size`` bytes suit a tensor of it and this shape."""
+def _check_size(dtype: str, shape: Sequence[int], size: int) -> None:
+    """Refuse unless ``size`` bytes suit a tensor of this dtype and shape."""
     kind, bits, lanes = layout(dtype)
-    if kind not in _CODES or len(shape) > _MAX_RANK or min(shape, default=0) < 0:
+    if kind not in _CODES or len(shape) > _MAX_RANK or (shape and min(shape) < 0):
         raise RelayValueError(f"a tensor cannot be {_summary(dtype, shape)}")
-    needed = math.prod(shape) * -(-bits // 8)
+    needed = math.prod(shape) * ((bits + 7) // 8)
     if size not in (needed, needed * lanes):  # TVM leaves the lanes out of its count
         raise RelayValueError(
             f"a {_summary(dtype, shape)} tensor takes {needed:,} bytes, but this one has {size:,}"
         )
-    return normal_dtype(dtype)
 
 
 def _summary(dtype: str, shape: Sequence[int]) -> str:
     return f"{dtype}[{', '.join(map(str, shape[: _MAX_RANK + 1]))}]"
 
 
-def read_header(packed: bytes, available: int) -> tuple[str, tuple[int, ...], int, int]:
-    """The dtype and shape of a tensor in TVM's binary form, and where its data starts and ends.
+@lru_cache(maxsize=64)
+def _dtype_in_header(code: int, bits: int, lanes: int) -> str:
+    return normal_dtype(str(DataType(_KINDS[code], bits, lanes)))
 
-    ``packed`` holds at least its header. ``available`` is how many bytes there are in all.
-    """
+
+def read_header(packed: bytes | memoryview) -> Header:
+    """Of the tensor in TVM's binary form that ``packed`` starts with."""
     try:
         magic, _, _, _, rank, code, bits, lanes = _HEAD.unpack_from(packed)
         *shape, size = struct.unpack_from(f"<{min(rank, _MAX_RANK + 1) + 1}q", packed, _HEAD.size)
@@ -80,10 +83,58 @@ def read_header(packed: bytes, available: int) -> tuple[str, tuple[int, ...], in
     if magic != _MAGIC or code not in _KINDS:
         raise RelayValueError("a tensor does not start with a header that TVM writes")
     start = _HEAD.size + 8 * len(shape) + 8
-    if size > (present := available - start):
+    if size > (present := len(packed) - start):
         raise RelayValueError(f"a tensor declares {size:,} bytes of data, but only {present:,} are present")
-    dtype = _checked_dtype(str(DataType(_KINDS[code], bits, lanes)), shape, size)
-    return dtype, tuple(shape), start, start + size
+    dtype = _dtype_in_header(code, bits, lanes)
+    _check_size(dtype, shape, size)
+    return Header(dtype, tuple(shape), start, start + size)
+
+
+def written_header(dtype: str, shape: Sequence[int], size: int) -> bytes:
+    """What comes before ``size`` bytes of data in TVM's binary form."""
+    _check_size(dtype, shape, size)
+    kind, bits, lanes = layout(dtype)
+    try:
+        sizes = struct.pack(f"<{len(shape) + 1}q", *shape, size)
+    except struct.error:
+        raise RelayValueError(f"a tensor cannot be {_summary(dtype, shape)}") from None
+    return _HEAD.pack(_MAGIC, 0, 1, 0, len(shape), _CODES[kind], bits, lanes) + sizes
+
+
+def contents_of(value: Any, dtype: str | None = None) -> tuple[str, tuple[int, ...], bytes | memoryview]:
+    """The dtype, shape and little-endian bytes of a number or an array. The bytes may be the array's own."""
+    if isinstance(value, Tensor) and dtype is None:
+        return value.dtype, value.shape, value.data
+    if isinstance(value, (int, float)) and not hasattr(value, "shape"):
+        dtype = normal_dtype(dtype or dtype_of(value))
+        try:
+            data = _bfloat16(value) if dtype == "bfloat16" else struct.pack("<" + FORMATS[dtype], value)
+        except (struct.error, OverflowError, KeyError):
+            raise RelayValueError(f"{number_in_words(value)} does not fit in {dtype}") from None
+        return dtype, (), data
+    if not hasattr(value, "__array__") and hasattr(value, "numpy"):
+        if dtype is None and isinstance(getattr(value, "dtype", None), str):
+            # TVM's NDArray, which gives a dtype that numpy lacks as integers of the same width.
+            array = value.numpy()
+            if array.dtype.itemsize * 8 == layout(value.dtype).bits:
+                return str(value.dtype), array.shape, array.tobytes()
+        value = value.numpy()
+    import numpy
+
+    dtype = normal_dtype(dtype) if isinstance(dtype, str) else dtype
+    try:
+        array = numpy.asarray(value, dtype=dtype)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise RelayValueError(f"a constant cannot hold this {type(value).__name__}: {error}") from None
+    if (name := _dtype_of_array(array.dtype)) is None:
+        raise RelayTypeError(f"a constant cannot hold {type(value).__name__} of dtype {array.dtype}")
+    little = array.astype(array.dtype.newbyteorder("<")) if array.dtype.byteorder == ">" else array
+    return name, array.shape, little.ravel().view("u1").data
+
+
+@lru_cache(maxsize=64)  # numpy takes microseconds to name a dtype
+def _dtype_of_array(dtype: Any) -> str | None:
+    return dtype.name if dtype.name in FORMATS else _ML_DTYPES.get(dtype.name)
 
 
 class Tensor(Frozen):
@@ -96,54 +147,20 @@ class Tensor(Frozen):
     _start: int
 
     def __init__(self, dtype: str, shape: tuple[int, ...], data: bytes | memoryview) -> None:
-        dtype = _checked_dtype(dtype, shape, len(data))
-        kind, bits, lanes = layout(dtype)
-        head = _HEAD.pack(_MAGIC, 0, 1, 0, len(shape), _CODES[kind], bits, lanes)
-        try:
-            head += struct.pack(f"<{len(shape) + 1}q", *shape, len(data))
-        except struct.error:
-            raise RelayValueError(f"a tensor cannot be {_summary(dtype, shape)}") from None
-        vars(self).update(dtype=dtype, shape=tuple(shape), packed=head + data, _start=len(head))
+        header = written_header(dtype, shape, len(data))
+        vars(self).update(
+            dtype=normal_dtype(dtype), shape=tuple(shape), packed=header + data, _start=len(header)
+        )
 
     @classmethod
     def of(cls, value: Any, dtype: str | None = None) -> Tensor:
         """From an array, or from a Python number, which is int32, float32 or bool by default."""
-        if isinstance(value, Tensor) and dtype is None:
-            return value
-        if isinstance(value, (int, float)) and not hasattr(value, "shape"):
-            dtype = normal_dtype(dtype or dtype_of(value))
-            try:
-                return cls(
-                    dtype,
-                    (),
-                    _bfloat16(value) if dtype == "bfloat16" else struct.pack("<" + FORMATS[dtype], value),
-                )
-            except (struct.error, OverflowError, KeyError):
-                raise RelayValueError(f"{number_in_words(value)} does not fit in {dtype}") from None
-        if not hasattr(value, "__array__") and hasattr(value, "numpy"):
-            if dtype is None and isinstance(getattr(value, "dtype", None), str):
-                # TVM's NDArray, which gives a dtype that numpy lacks as integers of the same width.
-                array = value.numpy()
-                if array.dtype.itemsize * 8 == layout(value.dtype).bits:
-                    return cls(str(value.dtype), array.shape, array.tobytes())
-            value = value.numpy()
-        import numpy
-
-        dtype = normal_dtype(dtype) if isinstance(dtype, str) else dtype
-        try:
-            array = numpy.asarray(value, dtype=dtype)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise RelayValueError(f"a constant cannot hold this {type(value).__name__}: {error}") from None
-        name = _ML_DTYPES.get(own_name := array.dtype.name, own_name)
-        if name not in FORMATS and name not in _ML_DTYPES.values():
-            raise RelayTypeError(f"a constant cannot hold {type(value).__name__} of dtype {array.dtype}")
-        little = array.astype(array.dtype.newbyteorder("<")) if array.dtype.byteorder == ">" else array
-        return cls(name, array.shape, little.ravel().view("u1").data)
+        return value if isinstance(value, Tensor) and dtype is None else cls(*contents_of(value, dtype))
 
     @classmethod
     def unpack(cls, packed: bytes) -> Tensor:
         """From TVM's binary form."""
-        dtype, shape, start, end = read_header(packed, len(packed))
+        dtype, shape, start, end = read_header(packed)
         if end < len(packed):
             raise RelayValueError(f"a tensor declares {end - start:,} bytes of data, but more are present")
         self = cls.__new__(cls)
@@ -198,27 +215,34 @@ class Tensor(Frozen):
         except ValueError:
             raise RelayValueError(f"numpy cannot hold a {self.summary} array") from None
 
+    def share_memory(self, known: dict[bytes, bytes]) -> None:
+        """Hold the bytes of an equal tensor among those that are ``known``, or else become known."""
+        vars(self)["packed"] = known.setdefault(self.packed, self.packed)
+
     @cached_property
     def fingerprint(self) -> str:
+        """A text that is the same exactly for equal tensors."""
         if not self.shape and self.dtype in FORMATS:
             return f"{self.summary} {self.item()}"
         from hashlib import sha256
 
-        return f"{self.summary} {sha256(self._with_one_nan()).hexdigest()}"
+        return f"{self.summary} {sha256(self.with_one_nan()).hexdigest()}"
 
-    def _with_one_nan(self) -> bytes | memoryview:
+    def with_one_nan(self) -> memoryview:
         """The data, with the same bits for every NaN."""
-        if self.dtype not in _INFINITIES:
+        if self.dtype not in _INFINITIES or not self.data:
             return self.data
-        infinity, width = _INFINITIES[self.dtype], layout(self.dtype).bits // 8
-        if not self.packed[self._start + width - 1 :: width].translate(
-            None, _below(infinity >> 8 * width - 8)
-        ):
+        import numpy
+
+        bits, infinity = layout(self.dtype).bits, _INFINITIES[self.dtype]
+        words = numpy.frombuffer(self.data, f"<u{bits // 8}")
+        sign = 1 << (bits - 1)
+        # As integers, the NaNs of each sign are just above the infinity of that sign.
+        if int(words.view(f"<i{bits // 8}").max()) <= infinity and int(words.max()) <= sign + infinity:
             return self.data
-        words, sign = struct.Struct(f"<{len(self.data) // width}{'HIQ'[width // 4]}"), 1 << 8 * width - 1
-        return words.pack(
-            *(sign - 1 if word & ~sign > infinity else word for word in words.unpack(self.data))
-        )
+        word = words.dtype.type
+        is_nan = (words & word(sign - 1)) > word(infinity)
+        return numpy.where(is_nan, word(sign - 1), words).astype(words.dtype).view("u1").data
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Tensor) or (self.dtype, self.shape) != (other.dtype, other.shape):

@@ -31,6 +31,14 @@ from relaytext.ir.tensor import FORMATS
 from relaytext.target import UNCONSTRAINED
 from relaytext.transform.bind import Bind
 from relaytext.transform.rewriting import rewrite
+from relaytext.wording import counted
+
+
+def use_of_main(mod: Module) -> Expr | None:
+    """A place where ``@main`` is called or named, so that its parameters cannot change."""
+    return next(
+        (node for node in walk(mod) if isinstance(node, GlobalVar) and node.name_hint == "main"), None
+    )
 
 
 def main_of(mod: Module) -> Function:
@@ -39,9 +47,8 @@ def main_of(mod: Module) -> Function:
         raise RelayTypeError(f"expected a module or an expression, not {type(mod).__name__}")
     if not isinstance(main := mod["main"], Function):
         raise RelayValueError("@main is not a Relay function")
-    for node in walk(mod):
-        if isinstance(node, GlobalVar) and node.name_hint == "main":
-            raise node.error("@main is used here, so its parameters cannot change")
+    if use := use_of_main(mod):
+        raise use.error("@main is used here, so its parameters cannot change")
     return main
 
 
@@ -54,6 +61,24 @@ def bind_params(mod: Module, weights: Mapping[str, Tensor]) -> Module:
     bound = Bind(main, values)
     assert isinstance(bound, Function)
     return mod.with_function("main", bound)
+
+
+def _weight_of(node: Expr) -> Tensor | None:
+    """The data of a constant that is neither a scalar nor absent."""
+    data = node.data if isinstance(node, Constant) else None
+    return data if isinstance(data, Tensor) and data.shape else None
+
+
+def weights_that_stay(split: Module) -> list[str]:
+    """For a module that ``split_params`` gave, a line for each reason why it still holds some weights."""
+    others = [function for name, function in split.functions.items() if name != "main"]
+    inner = set(filter(_weight_of, walk(split["main"])))
+    outer = set(filter(_weight_of, Graph(*others).order)) - inner
+    reasons = [
+        (inner, "in a fused, composite or partitioned function, which may not use outer variables"),
+        (outer, "in a global function other than @main"),
+    ]
+    return [f"{counted(len(found), 'weight stays', 'weights stay')} {why}" for found, why in reasons if found]
 
 
 def split_params(mod: Any) -> tuple[Any, dict[str, Any]]:
@@ -83,20 +108,18 @@ def split_params(mod: Any) -> tuple[Any, dict[str, Any]]:
     params: dict[Expr, Var] = {}
     values: dict[str, Any] = {}
     for node in order:
-        if (
-            isinstance(node, Constant)
-            and isinstance(data := node.data, Tensor)
-            and data.shape
-            and node not in enclosed
-        ):
-            type_ = TensorType(data.shape, data.dtype)
-            # Bind pins a weight to the device of its parameter, which then takes the place of both.
-            pin = graph.users[node][0] if len(graph.users[node]) == 1 else node
-            pinned = (move := move_of(pin)) and move.is_pin and move.source
-            device = pinned or devices.get(node, UNCONSTRAINED)
-            var = Var(next(names), type_, device, checked_type=node.checked_type, span=node.span)
-            params[pin if pinned else node] = var
-            values[var.name_hint] = data.as_weight()
+        if node in enclosed or (weight := _weight_of(node)) is None:
+            continue
+        replaced: Expr = node
+        device = devices.get(node, UNCONSTRAINED)
+        # Bind pins a weight to the device of its parameter, which then takes the place of both.
+        users = graph.users[node]
+        if len(users) == 1 and (move := move_of(users[0])) and move.is_pin:
+            replaced, device = users[0], move.source
+        type_ = TensorType(weight.shape, weight.dtype)
+        var = Var(next(names), type_, device, checked_type=node.checked_type, span=node.span)
+        params[replaced] = var
+        values[var.name_hint] = weight.as_weight()
     if not params:
         return mod, values
     body = remake(main.body, given=params, keeps_types=True)

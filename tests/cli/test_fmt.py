@@ -113,3 +113,17 @@ def test_convert_goes_both_ways(command, tmp_path):
     assert command("convert", tmp_path / "a.json", tmp_path / "b.relay")[0] == 0
     assert rt.structural_equal(rt.load(tmp_path / "b.relay"), rt.load(source))
     assert command("fmt", "--write", tmp_path / "a.json")[0] == 2
+
+
+@pytest.mark.parametrize("style", ["canonical", "tvm"])
+def test_a_file_in_any_style_passes_and_is_left_alone(command, tmp_path, style):
+    text = (
+        "def @f(%y) { exp(abs(%y)) } def @main(%x) { meta[relay.Constant][0] - %x * meta[relay.Constant][1] }"
+    )
+    module = rt.parse(text, meta={"relay.Constant": [[1.0], [2.0]]})
+    rt.save(module, path := tmp_path / "golden.relay", style=style)
+    stored = path.read_text()
+    assert command("fmt", "--check", path)[0] == command("fmt", "--write", path)[0] == 0
+    assert path.read_text() == stored
+    path.write_text(stored.replace("abs(", "abs( "))
+    assert command("fmt", "--check", path)[0] == 1

@@ -86,3 +86,30 @@ def test_a_weight_gets_its_device_back():
     planned = rt.split_params(rt.plan_devices(bound, rt.CompilationConfig(["llvm", "cuda"])))[0]
     assert rt.analysis.is_planned(planned)
     assert str(planned["main"].params[0].virtual_device) == "cuda:0"
+
+
+def with_weights(path, text):
+    rt.save(rt.parse(text, meta={"relay.Constant": [numpy.ones(2), numpy.zeros(2), numpy.ones(3)]}), path)
+    return path
+
+
+def test_splitting_again_keeps_the_weights_of_the_first_split(command, tmp_path):
+    path = with_weights(tmp_path / "a.relay", "fn (%p0) { %p0 * meta[relay.Constant][1] }")
+    rt.save_params({"p0": numpy.full(2, 7.0), "stale": numpy.ones(1)}, stored := tmp_path / "w.params")
+    status, _, err = command("params", path, "--split", stored)
+    assert (status, "keeps p0" in err) == (0, True)
+    assert {name: array.tolist() for name, array in rt.load_params(stored).items()} == {
+        "p0": [7, 7],
+        "p1": [0, 0],
+    }
+
+
+def test_the_weights_that_stay_behind_are_counted(command, tmp_path):
+    text = """def @f() { meta[relay.Constant][2] }
+    def @main() { fn (%a, Composite="c") { %a + meta[relay.Constant][0] }(meta[relay.Constant][1]) }"""
+    status, _, err = command(
+        "params", with_weights(tmp_path / "a.relay", text), "--split", tmp_path / "w.npz"
+    )
+    assert status == 0
+    assert "1 weight stays in a fused, composite or partitioned function" in err
+    assert "1 weight stays in a global function other than @main" in err

@@ -131,6 +131,7 @@ def test_a_file_that_is_no_program_is_named_for_what_it_is(command, saved, tmp_p
         "TVM's weights": saved(W).read_bytes(),
         "numpy's weights": saved(W, ".npz").read_bytes(),
         "tvmc has compiled": tar({"mod.so": b"", "mod.params": b""}),
+        "holds no Relay": tar({"lib.so": b"", "lib.tar": b""}),
         "several models": tar({"src/a.relay": b"1", "src/b.relay": b"2"}),
         "graph executor": b'{"nodes": [{"op": "null"}], "arg_nodes": [0], "heads": [[0, 0, 0]]}',
     }.items():
@@ -146,3 +147,44 @@ def test_json_is_read_under_any_name_and_within_a_string(command, tmp_path, wrap
     assert rt.structural_equal(rt.load(path), rt.load(source))
     assert command("fmt", "--write", path)[0] == command("convert", path, path)[0] == 2
     assert path.read_text() == text
+
+
+def test_gzipped_text_and_json_are_read(tmp_path):
+    for name, text in (("a.relay.gz", BARE), ("a.json.gz", rt.save_json(rt.parse(BARE)))):
+        (tmp_path / name).write_bytes(gzip.compress(text.encode()))
+        assert rt.structural_equal(rt.load(tmp_path / name), rt.parse(BARE))
+
+
+def test_a_weight_that_does_not_fit_is_an_error_that_names_the_archive(tmp_path, saved):
+    members = {"model.json": rt.save_json(rt.parse(BARE)).encode()}
+    (tmp_path / "m.tar").write_bytes(tar(members | {"model.params": saved({"w": [1.0]}).read_bytes()}))
+    with pytest.raises(rt.RelayTextError, match=r"m\.tar/model\.params: .*%w is Tensor"):
+        rt.load(tmp_path / "m.tar")
+
+
+@pytest.mark.parametrize(
+    ("member", "text", "weights"),
+    [
+        ("src/net.relay", BARE, "parameters/net.params"),
+        ("model.json", BARE.replace("%w", "%v"), "model.params"),
+        ("model.json", "def @main(%w: Tensor[(2), int8]) -> int8 { @main(%w) }", "model.params"),
+    ],
+)
+def test_weights_that_are_left_out_are_told_of_and_count_as_uncompared(
+    command, tmp_path, saved, member, text, weights
+):
+    program = rt.save_json(rt.parse(text)) if member.endswith(".json") else text
+    (path := tmp_path / "m.tar").write_bytes(tar({member: program.encode(), weights: saved(W).read_bytes()}))
+    assert rt.diff(rt.load(path), rt.parse(text)).uncompared == 1
+    status, out, err = command("diff", path, path)
+    assert (status, "1 weight of an archive not compared" in out) == (0, True)
+    assert "m.tar: 1 weight of this archive is left out: w" in err
+
+
+@pytest.mark.parametrize("length", range(1, 5))
+def test_arrays_are_aligned_writable_and_apart(saved, length):
+    weights = {"a" * length: numpy.ones(length, "int8"), "b": numpy.ones(3), "c": numpy.ones(length, "int16")}
+    loaded = rt.load_params(saved(weights))
+    assert all(array.flags.aligned for array in loaded.values())
+    loaded["b"][:] = 7
+    assert [array.sum() for array in loaded.values()] == [length, 21, length]
