@@ -7,6 +7,7 @@ as methods written by hand.
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, NoReturn
 
@@ -31,6 +32,8 @@ else:
 Role = Literal["operand", "block", "binder", "nested", "data", "note", "derived"]
 CHILD_ROLES = ("operand", "block", "binder", "nested")
 REQUIRED: Any = object()
+#: The methods that make a node.
+_MAKERS = ("__new__", "make", "remade", "_changed")
 #: So that a field can name the class of its children, which is declared after this module.
 _BY_NAME: dict[object, type] = {}
 
@@ -52,8 +55,10 @@ class Field(NamedTuple):
 
     def comparison(self, key: str) -> tuple[str, str] | None:
         """How equality compares the field, where a walk over the children does not cover it."""
-        if self.role in ("data", "nested"):
-            return key, self.compared_as if self.role == "data" else "nested"
+        if self.role == "data":
+            return key, self.compared_as
+        if self.role == "nested":
+            return key, "nested"
         return (key, "count") if self.many and self.role in CHILD_ROLES else None
 
     def checker(self, owner: str) -> Callable[[Any], Any]:
@@ -146,6 +151,13 @@ class Declared(type):
         return cls  # type: ignore[no-any-return]
 
 
+@cache
+def _open_twin(cls: type) -> type:
+    """A subclass that allows assignment. A node is filled in as one, and then takes the real class."""
+    body = {"__setattr__": object.__setattr__, "__delattr__": object.__delattr__, "__slots__": ()}
+    return type.__new__(Declared, cls.__name__, (cls,), body)
+
+
 class _OnFirstUse:
     """Stands for a method until it is needed, since compiling them all would slow every start."""
 
@@ -154,11 +166,9 @@ class _OnFirstUse:
 
     def __get__(self, instance: object, owner: type) -> Any:
         cls, name = self._cls, self._name
-        # A node is filled in as an instance of an open twin of its class, and then takes the real class.
-        opened = {key: getattr(object, key) for key in ("__setattr__", "__delattr__")}
         names: dict[str, Any] = {"cls": cls, "blank": object.__new__, "refilled": _refilled}
-        if name in ("__new__", "make", "remade", "_changed"):
-            names["Open"] = type.__new__(Declared, cls.__name__, (cls,), {**opened, "__slots__": ()})
+        if name in _MAKERS:
+            names["Open"] = _open_twin(cls)
         for key, spec in cls.declared.items():
             names[f"default_{key}"], names[f"kind_{key}"] = spec.default, spec.kind
             names[f"check_{key}"] = spec.checker(f"{cls.__name__}.{key}")
@@ -194,7 +204,7 @@ def _constructor(cls: Any, name: str) -> str:
 def _gatherer(name: str, *roles: Role) -> Callable[[Any], str]:
     def part(key: str, spec: Field) -> str:
         if spec.role != "nested":
-            return f"{'*' * spec.many}self.{key},"
+            return f"*self.{key}," if spec.many else f"self.{key},"
         return f"*[e for p in self.{key} for e in p.{name}()]," if spec.many else f"*self.{key}.{name}(),"
 
     def source(cls: Any) -> str:
@@ -219,7 +229,8 @@ def _remade(cls: Any) -> str:
             end = f"{start} + " + (f"len(self.{key})" if spec.many else "1")
             value = f"children[{start} : {end}]" if spec.many else f"children[{start}]"
             takes_any = spec.kind.__name__ == "Expr"
-            values[key], start = value if takes_any else _checked(key, spec, value), end
+            values[key] = value if takes_any else _checked(key, spec, value)
+            start = end
     return _filled(cls, "def remade(self, children, checked_type=None):", values, ["_derive"])
 
 

@@ -64,16 +64,17 @@ class Expr(Located):
             raise RelayTypeError(
                 f"this {type(self).__name__} takes {len(before)} expressions as its children"
             )
-        return self.remade(after, self.checked_type if same_types(before, after) else None) if after else self
+        if not after:
+            return self
+        return self.remade(after, self.checked_type if same_types(before, after) else None)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed. It keeps its type only if nothing that decides it has changed."""
         new = Node.replace(self, **changes)
-        for key in () if "checked_type" in changes else changes:
-            if not _keeps_type(self, new, key):
-                settle(new, "checked_type", None)
-                if "type_args" in self.declared and "type_args" not in changes:
-                    settle(new, "type_args", ())
+        if "checked_type" not in changes and not all(_keeps_type(self, new, key) for key in changes):
+            settle(new, "checked_type", None)
+            if "type_args" in self.declared and "type_args" not in changes:
+                settle(new, "type_args", ())
         return new
 
     def __repr__(self) -> str:
@@ -102,7 +103,9 @@ def same_types(before: Sequence[Expr], after: Sequence[Expr]) -> bool:
     for old, new in zip(before, after):  # noqa: B905 (the callers know the lengths, and this is a hot loop)
         if old is not new:
             was, now = old.checked_type or type_of(old), new.checked_type or type_of(new)
-            if (was is None and old != new) or (was is not now and was != now):
+            if was is None and old != new:  # only two operators of one name are equal without a type
+                return False
+            if was is not now and was != now:
                 return False
     return True
 
@@ -115,11 +118,9 @@ def _keeps_type(old: Expr, new: Expr, key: str) -> bool:
         return True
     if spec.role == "nested" or spec.role not in CHILD_ROLES:
         return bool(before == after)
-    return (
-        len(before) == len(after) and same_types(before, after)
-        if spec.many
-        else same_types([before], [after])
-    )
+    if not spec.many:
+        return same_types([before], [after])
+    return len(before) == len(after) and same_types(before, after)
 
 
 def _brief(node: Expr) -> str:

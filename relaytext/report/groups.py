@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from operator import itemgetter
 
 from relaytext import ir
 from relaytext.ir.order import post_order
@@ -43,14 +42,17 @@ def partitions_of(mod: ir.Module) -> dict[str, ir.Function]:
                 if type(operand) is ir.GlobalVar and operand.name_hint in users:
                     users[operand.name_hint].append(node)
     return {
-        name: external[name]
-        for name, (call, *others) in filter(itemgetter(1), users.items())
-        if not others
-        and type(call) is ir.Call
-        and len(call.args) == len(external[name].params)
-        and type(call.op) is ir.GlobalVar
-        and call.op.name_hint == name
+        name: function
+        for name, function in external.items()
+        if len(users[name]) == 1 and _calls(users[name][0], name, function)
     }
+
+
+def _calls(node: ir.Expr, name: str, function: ir.Function) -> bool:
+    """Whether a node calls the global of this name, with an argument for each parameter and nothing else."""
+    if not (type(node) is ir.Call and type(node.op) is ir.GlobalVar and node.op.name_hint == name):
+        return False
+    return len(node.args) == len(function.params) and not node.attrs
 
 
 def _is_partition(function: ir.Function) -> bool:
@@ -77,11 +79,9 @@ class Groups:
     """The inner functions that are called where they stand, and those of ``partitions`` that are called."""
 
     def __init__(self, graph: ir.Graph, partitions: Partitions) -> None:
-        globals_ = (
-            (node.name_hint for node in graph.order if type(node) is ir.GlobalVar) if partitions else ()
-        )
-        if called := [partitions[name] for name in globals_ if name in partitions]:
-            graph = ir.Graph(*graph.roots, *called)
+        if partitions:
+            named = [node.name_hint for node in graph.order if type(node) is ir.GlobalVar]
+            graph = ir.Graph(*graph.roots, *(partitions[name] for name in named if name in partitions))
         #: By their functions. Outer groups come first.
         self.all: dict[ir.Expr, Group] = {}
         #: The innermost group that holds all the uses of a node.
@@ -95,7 +95,8 @@ class Groups:
             for function in reversed(graph.order):
                 if (call := calls.get(function)) and isinstance(function, ir.Function):
                     name = call.op.name_hint if type(call.op) is ir.GlobalVar else None
-                    self.all[function] = Group(call, function, name, self.all.get(around.get(function, call)))
+                    outer = self.all.get(around[function]) if function in around else None
+                    self.all[function] = Group(call, function, name, outer)
             self.home = {node: self.all[function] for node, function in around.items()}
             self._find_stand_ins(graph)
 
@@ -121,7 +122,7 @@ def _only_calls(graph: ir.Graph, partitions: Partitions) -> dict[ir.Expr, ir.Cal
     roots = set(graph.roots)
     calls: dict[ir.Expr, ir.Call] = {}
     for call in graph.order:
-        if type(call) is not ir.Call or type(call.op) is ir.Op:
+        if type(call) is not ir.Call or type(call.op) is ir.Op or call.attrs:
             continue
         function = partitions.get(call.op.name_hint) if type(call.op) is ir.GlobalVar else call.op
         if (
@@ -134,6 +135,7 @@ def _only_calls(graph: ir.Graph, partitions: Partitions) -> dict[ir.Expr, ir.Cal
                 uses[var] and len(graph.binders[var]) == 1 and var not in graph.out_of_scope
                 for var in function.params
             )
-            if is_sound and uses[function] + (function in roots) == 1:
+            # An inner function is used by its call. A global one is a root, and its call uses only its name.
+            if is_sound and uses[function] == (0 if function in roots else 1):
                 calls[function] = call
     return calls

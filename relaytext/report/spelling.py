@@ -6,7 +6,9 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.ir.attrs import Meta
+from relaytext.ir.short import shown_size, type_text
 from relaytext.ir.tensor import FORMATS
+from relaytext.ir.types import Dim
 from relaytext.syntax.print.lines import REFERENCES
 from relaytext.syntax.print.numbering import Numbering
 from relaytext.syntax.print.style import Style
@@ -46,6 +48,13 @@ class Plain(Style):
 
     def device(self, device: VirtualDevice) -> str:
         return str(device)
+
+    def type(self, type_: ir.Type) -> str:
+        return type_text(type_, size=self._size)
+
+    def _size(self, size: Dim) -> str:
+        """With its width, since that may be all that differs."""
+        return self.number(size) if isinstance(size, int) else shown_size(size)
 
     def type_var(self, name: str) -> str:
         return name

@@ -217,3 +217,9 @@ for switch in (gc.enable, gc.disable):
     seen.clear()
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["True", "False"]
+
+
+def test_a_class_has_one_open_twin():
+    node = rt.Tuple([rt.const(1)])
+    node.replace(fields=[]), node.with_children([rt.const(2)]), rt.Tuple.make(())
+    assert len(rt.Tuple.__subclasses__()) == 1

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from support import fixture_text
 
 import relaytext as rt
+from relaytext.report.diff import LAST_RESORT
 from relaytext.testing import strategies
 
 SAME = [
@@ -159,8 +160,11 @@ def test_equality_and_the_hash_agree_after_any_edit(module, data):
         ("free_var %p; free_var %q; %p / %q", "free_var %p; free_var %q; %q / %p"),
         ("def @f() { free_var %p; free_var %q; %p / %q }", "def @f() { free_var %p; free_var %q; %q / %p }"),
         ("free_var %p; free_var %q; %q / %p", "def @main(%p, %q) { %p / %q }"),
+        ("free_var %p; free_var %q; %p / %q", "free_var %p; free_var %r; %r / %p"),
+        ("def @f() { free_var %p; free_var %q; %p / %q }", "def @f() { free_var %q; free_var %r; %q / %r }"),
     ],
 )
 def test_what_counts_although_the_hash_cannot_tell(a, b):
     assert not rt.structural_equal(rt.parse(a), rt.parse(b))
     assert not rt.structural_equal(rt.parse(b), rt.parse(a))
+    assert LAST_RESORT not in rt.diff(rt.parse(a), rt.parse(b))

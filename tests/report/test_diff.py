@@ -358,3 +358,16 @@ def test_many_type_parameters_are_not_copied_for_each_inner_function():
     tracemalloc.stop()
     assert found == ["exp -> log"]
     assert peak < 20_000_000  # a copy for each takes over 50 MB
+
+
+def test_a_long_report_begins_with_a_count_by_kind_and_operator():
+    def layers(line):
+        return rt.parse(f"fn (%x) {{ ({', '.join(line.format(n) for n in range(11))}) }}")
+
+    changes = rt.diff(layers("clip(tag(%x, n={}), a_min=0f)"), layers("clip(abs(tag(%x, n={})), a_min=1f)"))
+    head, *counts = str(changes).split("\n\n")[0].splitlines()
+    assert head == "22 changes:"
+    assert sorted(line.split() for line in counts) == [
+        ["11", "added", "abs", "11"],
+        ["11", "changed", "clip", "11"],
+    ]

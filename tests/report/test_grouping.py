@@ -120,3 +120,40 @@ def test_wrapping_any_calls_only_groups(module, random):
     wrapped = rt.rewrite(module, wrap)
     assume(wrapped is not module)
     assert {change.kind for change in rt.diff(module, wrapped)} == {"grouped"}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (
+            "if (%c) { log(%x) } else { %x }",
+            'fn (%a, %b, %d, Composite="k") { if (%d) { %a } else { %b } }(log(%x), %x, %c)',
+            "log is now computed unconditionally, and was within the if of line 1",
+        ),
+        (
+            "exp(%x)",
+            'fn (%a, Composite="k", virtual_device="cuda") { exp(%a) }(%x)',
+            'the result of the new Composite="k" function: device',
+        ),
+        ("exp(%x)", 'fn (%a <virtual_device="cuda">, Primitive=1) { exp(%a) }(%x)', "-> cuda"),
+        ("exp(%x)", "fn (%a: int8, Primitive=1) { exp(%a) }(%x)", "has %a as int8, but the value is float32"),
+        ("exp(%x)", "fn (%a, Primitive=1) -> int8 { exp(%a) }(%x)", "has the result as int8"),
+        (
+            "let %r = ref(%x); (ref_write(%r, 1f), ref_read(%r))",
+            'let %r = ref(%x); fn (%a, %b, Composite="k") { (%b, %a) }(ref_read(%r), ref_write(%r, 1f))',
+            "now run in the other order",
+        ),
+    ],
+)
+def test_a_group_hides_no_other_change(old, new, message):
+    old, new = (f"def @main(%x: float32, %c: bool) {{ {body} }}" for body in (old, new))
+    (grouped, other), back = changes(old, new), changes(new, old)
+    assert (grouped[0], message in other[1]) == ("grouped", True), other
+    assert [kind for kind, _ in back] == ["grouped", other[0]]
+
+
+def test_a_group_that_repeats_the_devices_and_types_around_it_is_only_a_group():
+    head = 'def @main(%x <virtual_device="cuda">: int8, %c: bool, virtual_device="cuda")'
+    group = 'fn (%a <virtual_device="cuda">: int8, Primitive=1, virtual_device="cuda") -> int8 { abs(%a) }'
+    old, new = (f"{head} {{ if (%c) {{ {call}(sign(%x)) }} else {{ %x }} }}" for call in ("abs", group))
+    assert [kind for kind, _ in changes(old, new)] == ["grouped"]

@@ -7,6 +7,7 @@ import relaytext as rt
 from relaytext import Call, Constant, Function, Let, Op, Tuple, TupleGetItem, Var
 from relaytext.analysis.devices.places import placement_of, read_devices, types_in
 from relaytext.report.devices import device_report, report_text
+from relaytext.report.diff import LAST_RESORT
 from relaytext.report.graph import to_dot
 from relaytext.report.why import why
 from relaytext.testing.strategies import modules
@@ -84,13 +85,13 @@ def test_one_edit_gives_one_to_three_changes(module, random):
     assume(not rt.structural_equal(module, other))
     for changes in (rt.diff(module, other), rt.diff(other, module)):
         assert 1 <= len(changes) <= 3, str(changes)
-        assert "bound in more than one place" not in str(changes)
+        assert LAST_RESORT not in changes
 
 
 @given(any_module, any_module)
-def test_the_diff_is_empty_exactly_for_equal_programs(a, b):
+def test_any_two_programs_that_differ_do_so_in_a_way_that_the_diff_can_name(a, b):
     changes = rt.diff(a, b)
-    assert (len(changes) == 0) == rt.structural_equal(a, b)
+    assert LAST_RESORT not in changes
     assert all(str(change).isprintable() for change in changes)
 
 

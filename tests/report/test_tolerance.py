@@ -78,3 +78,10 @@ def test_rounding_is_named_when_nothing_else_differs():
     assert not rt.diff(program(0.333333), program(1 / 3, "mine")).only_rounding
     assert not rt.diff(program(0.3333331), program(1 / 3)).only_rounding
     assert not rt.diff(program(0.33333), program(1 / 3)).only_rounding
+
+
+@pytest.mark.parametrize("suffix", ["f", "f16", "f64"])
+def test_a_tolerance_covers_an_attribute_of_any_width_but_no_change_of_width(suffix):
+    old = text(f"mine(%x, k=[0.25{suffix}])")
+    assert not rt.diff(old, text(f"mine(%x, k=[0.2501{suffix}])"), rtol=1e-3)
+    assert rt.diff(old, text("mine(%x, k=[0.25])"), rtol=1e-3)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from relaytext import ir
 from relaytext.collector import pauses_collector
 from relaytext.errors import RelayValueError
-from relaytext.ir.equality import Labeller
 from relaytext.ir.graph import roots_of
+from relaytext.ir.labels import Labeller
 from relaytext.report.diff import signatures
 from relaytext.report.diff.align import align
 from relaytext.report.diff.changes import Change, Diff, Place
@@ -21,6 +21,7 @@ from relaytext.report.diff.flow import Flow
 from relaytext.report.diff.items import item_findings, renamed_functions
 from relaytext.report.diff.tolerance import ROUNDING, Tolerance
 from relaytext.report.diff.values import values
+from relaytext.report.diff.wrapping import Analyses
 from relaytext.report.groups import Groups, Partitions, partitions_of
 from relaytext.report.spelling import Plain
 from relaytext.wording import counted
@@ -30,7 +31,7 @@ __all__ = ["Change", "Diff", "NotEqualError", "Place", "assert_structural_equal"
 #: The kinds of finding that a wrong hint can cause.
 _MISLED = frozenset({"added", "removed", "replaced", "rewired", "moved"})
 #: For the little that the data flow does not show.
-_LAST_RESORT = Change(
+LAST_RESORT = Change(
     "sharing",
     "a variable is bound in more than one place, or a symbolic size is shared, and not alike on both sides",
 )
@@ -58,7 +59,7 @@ def diff(
     @main, line 1: + abs(%y), 1 use
     """
     comparison = _Sides(a, b, map_free_vars, Tolerance(rtol, atol))
-    return Diff((), comparison.uncompared()) if comparison.holds() else comparison.report()
+    return comparison.result(()) if comparison.holds() else comparison.report()
 
 
 def assert_structural_equal(
@@ -82,8 +83,15 @@ class _Sides:
     sees_through: bool = True
     graph_of: Callable[[ir.Expr], ir.Graph] = field(default_factory=lambda: cache(ir.Graph))
 
-    def uncompared(self) -> int:
-        return max(len(self._absent(side)) for side in (self.a, self.b))
+    @cached_property
+    def _analyses(self) -> list[Analyses]:
+        return [Analyses(self.a), Analyses(self.b)]
+
+    def result(self, changes: Sequence[Change], only_rounding: bool = False) -> Diff:
+        sides = self.a, self.b
+        absent = max(len(self._absent(side)) for side in sides)
+        left_out = [len(side.spelling.weights_left_out) for side in sides if isinstance(side, ir.Module)]
+        return Diff(changes, absent, max(left_out, default=0), only_rounding)
 
     def _absent(self, program: object) -> set[ir.MetaRef]:
         roots = roots_of(program) if isinstance(program, (ir.Module, ir.Expr)) else ()
@@ -104,7 +112,7 @@ class _Sides:
             changes = merge(list(replace(self, sees_through=False)._findings()))
         is_rounded = any(finding.is_rounding for finding in found)
         only_rounding = is_rounded and ROUNDING.equates(self.a, self.b, self.map_free_vars)
-        return Diff(changes or [_LAST_RESORT], self.uncompared(), only_rounding)
+        return self.result(changes or [LAST_RESORT], only_rounding)
 
     def _findings(self) -> Iterator[Finding]:
         a, b = self.a, self.b
@@ -154,7 +162,7 @@ class _Sides:
             signatures.sign(old, hint)
             signatures.sign(new, hint)
             align(old, new)
-            found = Edits(name, old, new, self.map_free_vars, self.tolerance).find()
+            found = Edits(name, old, new, self.map_free_vars, self.tolerance, self._analyses).find()
             return len(merge(found, explained=True)), found
 
         count, found = attempt(signatures.hints_for(old, new))

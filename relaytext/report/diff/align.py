@@ -144,7 +144,7 @@ class _Alignment:
         if a.head != b.head and len(a.inputs) != len(b.inputs) and votes < 2:
             return
         waits = a.kind in ("param", "free") or (a.kind == "let" and bool(a.users) != bool(b.users))
-        score = _similarity(a, b) + 2 * votes - _WAIT * waits
+        score = _similarity(a, b) + 2 * votes - (_WAIT if waits else 0)
         heappush(self._proposals, (-score, abs(a.height - b.height), -a.index, -b.index))
 
     def _propose_around(self, a: Vertex, b: Vertex) -> None:
@@ -192,7 +192,8 @@ class _Alignment:
             last = None
             for vertex in owner.binds:
                 follows[vertex] = last
-                last = (vertex if owner is a else vertex.partner) if vertex.partner else last
+                if vertex.partner:  # the old vertex of a pair stands for it on both sides
+                    last = vertex if owner is a else vertex.partner
         keys: list[Key] = [
             lambda vertex: (follows[vertex], vertex.shape),
             _shape,

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, overload
 
 from relaytext.errors import Location
-from relaytext.wording import clip, counted, printable
+from relaytext.wording import clip, counted, listed, printable
 
 Kind = Literal[
     "added", "removed", "replaced", "changed", "rewired", "moved", "sharing",
@@ -16,6 +17,7 @@ Kind = Literal[
 
 _COLOURS = {"added": 32, "removed": 31}
 _OTHER_COLOUR = 33
+_MOST_WITHOUT_SUMMARY = 20
 
 
 class Place(NamedTuple):
@@ -53,6 +55,8 @@ class Change:
     message: str
     place: Place = Place()  # noqa: RUF009
     also: tuple[Place, ...] = ()
+    #: The operators of the calls that it concerns.
+    operators: tuple[str, ...] = ()
 
     def render(self, colour: bool = False) -> str:
         place, message = str(self.place), printable(self.message)
@@ -71,10 +75,10 @@ class Change:
 class Diff(Sequence[Change]):
     """The changes from one program to another. Its ``str`` is the report, a line for each."""
 
-    def __init__(self, changes: Iterable[Change], uncompared: int, only_rounding: bool = False) -> None:
-        self._changes = tuple(changes)
-        #: How many constants could not be compared, because their data is absent.
-        self.uncompared = uncompared
+    def __init__(self, changes: Iterable[Change], absent: int, left_out: int, only_rounding: bool) -> None:
+        self._changes, self._absent, self._left_out = tuple(changes), absent, left_out
+        #: How many constants could not be compared: absent ones, and weights that an archive's program lacks.
+        self.uncompared = absent + left_out
         #: Whether all that differs is that one side has its floats to six digits, as TVM prints them.
         self.only_rounding = only_rounding
 
@@ -89,12 +93,24 @@ class Diff(Sequence[Change]):
         return len(self._changes)
 
     def render(self, colour: bool = False) -> str:
-        lines = [change.render(colour) for change in self._changes]
+        lines = self._summary() if len(self) > _MOST_WITHOUT_SUMMARY else []
+        lines += [change.render(colour) for change in self._changes]
         if self.only_rounding:
             lines.append("(only TVM's rounding to six digits differs: rtol=1e-5, or --rtol 1e-5, allows it)")
-        if self.uncompared:
-            lines.append(f"({counted(self.uncompared, 'constant')} not compared: the data is absent)")
+        if self._absent:
+            lines.append(f"({counted(self._absent, 'constant')} not compared: the data is absent)")
+        if self._left_out:
+            lines.append(f"({counted(self._left_out, 'weight')} of an archive not compared: not bound)")
         return "\n".join(lines)
+
+    def _summary(self) -> list[str]:
+        """A count of the changes of each kind, and of the operators that they concern."""
+        lines = [f"{counted(len(self), 'change')}:"]
+        for kind, count in Counter(change.kind for change in self).most_common():
+            operators = Counter(name for change in self if change.kind == kind for name in change.operators)
+            commonest = listed([f"{clip(name)} {n:,}" for name, n in operators.most_common()])
+            lines.append(f"{count:7,} {kind:<9} {commonest}".rstrip())
+        return [*lines, ""]
 
     def __str__(self) -> str:
         return self.render()

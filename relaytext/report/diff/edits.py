@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 
 from relaytext import ir
-from relaytext.ir.equality import Labeller, TypeScope, recorded_types_agree
+from relaytext.ir.equality import recorded_types_agree, shared_names
+from relaytext.ir.labels import Labeller, TypeScope
 from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
@@ -18,6 +19,7 @@ from relaytext.report.diff.sequences import Mismatch, longest_rising, mismatches
 from relaytext.report.diff.sketch import Places
 from relaytext.report.diff.tolerance import ROUNDING, Tolerance
 from relaytext.report.diff.values import contrast, reference, values
+from relaytext.report.diff.wrapping import Analyses, Wrapping
 from relaytext.report.groups import Group
 from relaytext.report.spelling import Plain
 from relaytext.wording import clip, listed
@@ -27,9 +29,15 @@ class Edits:
     """The findings for one function. In its methods ``a`` and ``b`` are partners, the old and the new."""
 
     def __init__(
-        self, name: str | None, old: Flow, new: Flow, map_free_vars: bool, tolerance: Tolerance
+        self,
+        name: str | None,
+        old: Flow,
+        new: Flow,
+        map_free_vars: bool,
+        tolerance: Tolerance,
+        analyses: Sequence[Analyses],
     ) -> None:
-        self._old, self._new = old, new
+        self._old, self._new, self._analyses = old, new, analyses
         # The free variables of expressions count as objects, and those of modules by their names.
         self._same_free_vars = name is None and not map_free_vars
         self._by_name = set() if name is None or map_free_vars else _matched_by_name(old, new)
@@ -48,9 +56,19 @@ class Edits:
         if not (self._old.groups or self._new.groups):
             return found
         grouping = Grouping(self._name, self._old, self._new)
+        wrapping = Wrapping(self._old, self._new, self._analyses, self._places)
+        compared: set[Group] = set()
         for ours, theirs, is_whole in grouping.pairs():
             found += self._signatures(ours, theirs, is_whole, grouping.place(ours, theirs))
-        return [*grouping.findings(), *found]
+            if is_whole and len(ours.function.params) == len(theirs.function.params):
+                compared |= {ours, theirs}
+        for group in self._old.groups:
+            if group not in compared:
+                found += wrapping.annotations(group, False, grouping.place(group, None))
+        for group in self._new.groups:
+            if group not in compared:
+                found += wrapping.annotations(group, True, grouping.place(None, group))
+        return [*grouping.findings(), *found, *wrapping.order()]
 
     def _signatures(self, ours: Group, theirs: Group, is_whole: bool, place: Place) -> Iterator[Finding]:
         """How the functions of two groups differ. Other operators explain another signature well enough."""
@@ -65,7 +83,8 @@ class Edits:
             notes = Notes(title, place, self._labeller, self._style, self._tolerance)
             notes.compare(a, b)
             yield from notes.findings()
-        olds, news = [p and (p.partner or p) for p in self._old.inputs_of(ours)], self._new.inputs_of(theirs)
+        olds = [p.partner if p and p.partner else p for p in self._old.inputs_of(ours)]
+        news = self._new.inputs_of(theirs)
         if not is_whole or len(olds) != len(news):
             return
         if olds != news and Counter(olds) == Counter(news) and not ir.structural_equal(a.node, b.node, True):
@@ -77,22 +96,23 @@ class Edits:
             yield from notes.findings()
 
     def _add(self, b: Vertex, *found: Finding) -> None:
-        self._found += [(b.index, finding) for finding in found]
+        self._found += [(b.index, finding._replace(operators=sketch.operators([b]))) for finding in found]
 
     def _pair(self, a: Vertex, b: Vertex) -> None:
         # A block's result is compared where the block is used, so that adding one rewires nothing.
-        is_plain = a.kind == "block" or [p.result is p and p.partner for p in a.inputs] == [*b.inputs]
-        remarks = [] if is_plain else self._inputs(a, b)
+        remarks = [] if a.kind == "block" or _inputs_are_partners(a, b) else self._inputs(a, b)
         if a.kind == "free" and self._same_free_vars and a.node is not b.node:
             remarks.append(f"-> another free variable, {b.node!r} (map_free_vars=True would pair them)")
-        elif a in self._by_name and a.node.name_hint != b.node.name_hint:
+        elif (a in self._by_name or b in self._by_name) and a.node.name_hint != b.node.name_hint:
             remarks.append(f"-> another free variable, {b.node!r}")
         if remarks or a.label != b.label or a.cites_metadata:
             subject = "" if a.is_definition else sketch.title(a)
             notes = Notes(subject, self._places.of(a, b), self._labeller, self._style, self._tolerance)
             notes.compare(a, b)
             self._add(b, *notes.findings(remarks))
-        if a.binds and not (a.kind == "fn" and a.node.implicit and b.node.implicit and self._by_name):
+        # Nobody wrote the parameters of a bare expression, so their order says nothing that its uses do not.
+        is_unwritten = a.kind == "fn" and a.node.implicit and b.node.implicit and self._by_name
+        if a.binds and not is_unwritten:
             self._order(a, b)
         if a.kind == "let" and a.owner and a.owner.partner is not b.owner:
             let, how, cause = sketch.title(b), "moved to another block", (a.owner, b.owner)
@@ -102,7 +122,8 @@ class Edits:
         """Deal with the inputs that differ, and give those that were merely added or dropped."""
         remarks = []
         for i, j in self._mismatches(a, b):
-            p, q = (None if i is None else a.inputs[i].result), (None if j is None else b.inputs[j].result)
+            p = None if i is None else a.inputs[i].result
+            q = None if j is None else b.inputs[j].result
             role = sketch.role(a, i or 0) if j is None else sketch.role(b, j)
             if (p and p.is_alone) or (q and q.is_alone):
                 self._pieces.note(Attachment(b, role, p, q))
@@ -189,23 +210,26 @@ class Edits:
         for position, (p, q) in enumerate(kept):
             if position not in in_order:
                 where = f"after {sketch.title(b.binds[q.slot - 1])}" if q.slot else "first"
-                message = f"{'parameter ' * (q.kind == 'param')}{sketch.title(q)} moved, now {where}"
+                subject = f"parameter {sketch.title(q)}" if q.kind == "param" else sketch.title(q)
+                message = f"{subject} moved, now {where}"
                 self._add(q, Finding("moved", message, self._places.of(p, q)))
 
 
+def _inputs_are_partners(a: Vertex, b: Vertex) -> bool:
+    """Whether there is nothing to compare in the inputs of two vertices. A block or a leaf needs a look."""
+    if len(a.inputs) != len(b.inputs):
+        return False
+    return all(p.partner is q and p.kind != "block" for p, q in zip(a.inputs, b.inputs, strict=True))
+
+
 def _matched_by_name(old: Flow, new: Flow) -> set[Vertex]:
-    """The old free variables, with the parameters of a bare expression, if the new have the same names."""
-    tops = [flow.root.inputs[0] for flow in (old, new)]
-    is_bare = all(top.kind == "fn" for top in tops) and any(top.node.implicit for top in tops)
-    ours, theirs = (
-        [*(top.binds if is_bare else ()), *(vertex for vertex in flow.vertices if vertex.kind == "free")]
-        for top, flow in zip(tops, (old, new), strict=True)
-    )
-    return (
-        set(ours)
-        if sorted(v.node.name_hint for v in ours) == sorted(v.node.name_hint for v in theirs)
-        else set()
-    )
+    """The free variables whose names both sides have. The parameters of a bare expression count as free."""
+    ours, theirs = ([vertex for vertex in flow.vertices if vertex.kind == "free"] for flow in (old, new))
+    a, b = old.root.inputs[0], new.root.inputs[0]
+    if a.kind == b.kind == "fn" and (a.node.implicit or b.node.implicit):
+        ours, theirs = [*a.binds, *ours], [*b.binds, *theirs]
+    shared = shared_names([vertex.node for vertex in ours], [vertex.node for vertex in theirs])
+    return {vertex for vertex in (*ours, *theirs) if vertex.node.name_hint in shared}
 
 
 def _anonymous(group: Group) -> ir.Function:

@@ -24,6 +24,7 @@ class Finding(NamedTuple):
     tally: Tally | None = None
     #: An old and a new symbolic size. They are a change only if either also stands for a third.
     sizes: tuple[Hashable, Hashable] | None = None
+    operators: tuple[str, ...] = ()
 
 
 class Tally(NamedTuple):
@@ -46,17 +47,19 @@ def size(sizes: tuple[Hashable, Hashable], subject: str, place: Place) -> Findin
 
 
 def _with_sizes_settled(findings: Sequence[Finding]) -> Iterator[Finding]:
-    first: dict[tuple[int, Hashable], Finding] = {}
+    """A finding about sizes stays only if an earlier one pairs its old or its new size with another."""
+    by_old: dict[Hashable, Finding] = {}
+    by_new: dict[Hashable, Finding] = {}
     for finding in findings:
         if finding.sizes is None:
             yield finding
             continue
-        for side, how in enumerate(("no longer", "now")):
-            other = first.setdefault((side, finding.sizes[side]), finding)
+        old, new = finding.sizes
+        for how, first, size in (("no longer", by_old, old), ("now", by_new, new)):
+            other = first.setdefault(size, finding)
             if other.sizes != finding.sizes:
-                message = (
-                    f"{finding.subject} {how} shares a symbolic size with {_mention(other, finding.place)}"
-                )
+                mention = _mention(other, finding.place)
+                message = f"{finding.subject} {how} shares a symbolic size with {mention}"
                 yield finding._replace(message=message, cause=finding.sizes, summary=message)
                 break
 
@@ -85,31 +88,38 @@ def _references(group: Sequence[Finding]) -> tuple[MetaRef, MetaRef]:
 
 def _regrouped(groups: list[list[Finding]]) -> Iterator[Change]:
     """No renumbering gives one index two new ones, or two indexes one."""
-    olds, news = (Counter(_references(group)[side] for group in groups) for side in (0, 1))
-    taken: set[tuple[int, MetaRef]] = set()
-    # Where two uses disagree, the one that moved least keeps the entry.
-    for group in sorted(
-        groups, key=lambda g: (-len(g), abs(_references(g)[0].index - _references(g)[1].index))
-    ):
+    olds = Counter(_references(group)[0] for group in groups)
+    news = Counter(_references(group)[1] for group in groups)
+    taken_old: set[MetaRef] = set()
+    taken_new: set[MetaRef] = set()
+
+    def rank(group: list[Finding]) -> tuple[int, int]:
+        """Where uses disagree, the most of them keep the entry, and then those that moved least."""
         old, new = _references(group)
-        if (0, old) in taken or (1, new) in taken:
+        return -len(group), abs(old.index - new.index)
+
+    for group in sorted(groups, key=rank):
+        old, new = _references(group)
+        if old in taken_old or new in taken_new:
             how = "now" if news[new] > 1 else "no longer"
             message = f"{group[0].message}, which is {how} shared with another use"
             yield Change("sharing", message, group[0].place, tuple(f.place for f in group[1:]))
         elif olds[old] > 1 or news[new] > 1:
-            taken |= {(0, old), (1, new)}
+            taken_old.add(old)
+            taken_new.add(new)
 
 
 def _change(group: Sequence[Finding]) -> Change:
     first, *rest = group
     if first.tally:
         message = _totals(first.subject, [finding.tally for finding in group if finding.tally])
-        return Change(first.kind, message, first.place, tuple(finding.place for finding in rest))
-    if not rest:
-        return Change(first.kind, first.message, first.place)
-    subjects = [_mention(finding, first.place) for finding in group[:5]]
-    message = f"{first.summary}, in {len(group):,} places: {listed(subjects, len(group))}"
-    return Change(first.kind, message, first.place, tuple(finding.place for finding in rest))
+    elif rest:
+        subjects = [_mention(finding, first.place) for finding in group[:5]]
+        message = f"{first.summary}, in {len(group):,} places: {listed(subjects, len(group))}"
+    else:
+        message = first.message
+    operators = tuple(name for finding in group for name in finding.operators)
+    return Change(first.kind, message, first.place, tuple(finding.place for finding in rest), operators)
 
 
 def _totals(sort: str, tallies: Sequence[Tally]) -> str:

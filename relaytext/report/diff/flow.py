@@ -12,7 +12,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from relaytext import ir
-from relaytext.ir.equality import Labeller, TypeScope
+from relaytext.ir.labels import Labeller, TypeScope
 from relaytext.ir.order import post_order
 from relaytext.report.groups import Group, Groups
 from relaytext.report.spelling import NAMED, keyword
@@ -24,10 +24,10 @@ VARIABLES = frozenset({"param", "let", "free"})
 
 class Vertex:
     __slots__ = (
-        *("kind", "node", "head", "label", "scope", "inputs", "binds", "owner", "users", "slot", "index"),
-        *("partner", "likeness", "key", "beneath", "near", "above", "shape", "context", "height"),
-        *("cites_metadata", "result", "group"),
-    )
+        "kind", "node", "head", "label", "scope", "inputs", "binds", "owner", "users", "slot", "index",
+        "partner", "likeness", "key", "beneath", "near", "above", "shape", "context", "height",
+        "cites_metadata", "result", "group",
+    )  # fmt: skip
 
     def __init__(self, kind: str, node: Any, scope: TypeScope) -> None:
         self.kind, self.node = kind, node
@@ -89,7 +89,11 @@ class Flow:
 
     def inputs_of(self, group: Group) -> list[Vertex | None]:
         """The values that a group is called with. A constant is None."""
-        return [self._known.get(self._stand_ins.get(arg, arg)) for arg in group.call.args]
+        return list(map(self.vertex_of, group.call.args))
+
+    def vertex_of(self, node: ir.Expr) -> Vertex | None:
+        """None for a leaf, which has a vertex for each use."""
+        return self._known.get(self._stand_ins.get(node, node))
 
     def _vertex(self, node: ir.Expr, scope: TypeScope) -> Vertex:
         node = self._stand_ins.get(node, node)

@@ -23,13 +23,18 @@ class Grouping:
         inputs = {(group.sort, *new.inputs_of(group)): group for group in new.groups}
         for group in old.groups:
             key = group.sort, *(vertex and vertex.partner for vertex in old.inputs_of(group))
-            votes[group, inputs.get(key)] += 0
+            votes.setdefault((group, inputs.get(key)), 0)
         self._partners: dict[Group | None, Group | None] = {None: None}
         for (ours, theirs), _ in votes.most_common():
             is_free = ours not in self._partners and theirs not in self._partners
             if ours and theirs and is_free and ours.sort == theirs.sort:
                 self._partners |= {ours: theirs, theirs: ours}
-        self._moves = [home for home in homes if self._partners.get(home[2], home[2]) is not home[3]]
+        #: The operators whose new group is not the partner of their old one.
+        self._moves = [
+            (a, b, ours, theirs)
+            for a, b, ours, theirs in homes
+            if self._partners.get(ours, ours) is not theirs
+        ]
 
     def pairs(self) -> Iterator[tuple[Group, Group, bool]]:
         """Each old and new group, and whether they took no operator from elsewhere and gave none away."""

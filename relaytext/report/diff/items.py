@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from relaytext import ir
-from relaytext.errors import Location
-from relaytext.ir.equality import Labeller
+from relaytext.ir.labels import Labeller
 from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.labels import Notes
@@ -71,7 +70,7 @@ def _function(function: ir.Expr) -> str:
 
 def _data_type(a: ir.Module, b: ir.Module, name: str, style: Plain) -> Iterator[Finding]:
     old, new = a.type_definitions.get(name), b.type_definitions.get(name)
-    place = Place(None, _location(a, old), _location(b, new))
+    place = Place(None, old.location if old else None, new.location if new else None)
     if old and new:
         if old.label(Labeller()) != new.label(Labeller()):
             yield Finding("changed", f"type {clip(name)} {', '.join(_constructors(old, new, style))}", place)
@@ -106,8 +105,5 @@ def _constructors(old: ir.TypeData, new: ir.TypeData, style: Plain) -> list[str]
 
 
 def _spelled(constructor: ir.Constructor, style: Plain) -> str:
-    return clip(repr(constructor) + f"({style.types(constructor.inputs)})" * bool(constructor.inputs), 200)
-
-
-def _location(module: ir.Module, data: ir.TypeData | None) -> Location | None:
-    return data.location if data else None
+    fields = f"({style.types(constructor.inputs)})" if constructor.inputs else ""
+    return clip(f"{constructor!r}{fields}", 200)

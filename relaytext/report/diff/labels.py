@@ -7,7 +7,8 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.ir.attrs import essential, fields_of
-from relaytext.ir.equality import Labeller, recorded_types_agree, symbols_in
+from relaytext.ir.equality import recorded_types_agree, symbols_in
+from relaytext.ir.labels import Labeller
 from relaytext.ir.ops import RecordField
 from relaytext.report.diff import findings, sketch
 from relaytext.report.diff.changes import Place
@@ -123,7 +124,7 @@ class Notes:
         else:
             text = values(old, new, self._style)
             text = text.replace(" -> ", " (the default) -> ", 1) if was_default else text
-            self.add(f"{name} {text}{' (the default)' * is_default}")
+            self.add(f"{name} {text} (the default)" if is_default else f"{name} {text}")
 
     def _device(self, name: str, old: VirtualDevice, new: VirtualDevice) -> None:
         if old != new:

@@ -37,9 +37,10 @@ class Pieces:
         for vertex in self._touches:
             for below in vertex.binds:
                 self._join(vertex, below)
-            for below in vertex.inputs if vertex.kind != "block" else ():
-                self._join(vertex, below)
-                self._join(vertex, below.result)
+            if vertex.kind != "block":
+                for below in vertex.inputs:
+                    self._join(vertex, below)
+                    self._join(vertex, below.result)
 
     def note(self, use: Attachment) -> None:
         self._uses[next(end for end in (use.old, use.new) if end and end.is_alone)].append(use)
@@ -76,7 +77,9 @@ class Pieces:
             kind, message = self._one_sided(piece, uses, is_new=bool(added))
         inputs = (below.partner.index for vertex in removed for below in vertex.inputs if below.partner)
         position = added[-1].index if added else max(inputs, default=0)
-        return position, Finding(kind, message, self._place(removed, added, uses))
+        return position, Finding(
+            kind, message, self._place(removed, added, uses), operators=sketch.operators(piece)
+        )
 
     def _place(self, removed: list[Vertex], added: list[Vertex], uses: list[Attachment]) -> Place:
         a, b = (next((v for v in reversed(side) if v.kind != "block"), None) for side in (removed, added))
@@ -95,15 +98,16 @@ class Pieces:
         passed_on = {below.partner or _value(below) for below in inputs}
         is_choice = len({below for below in inputs if below.kind not in ("param", "fn", "leaf")}) > 1
         count = sum(use.user.kind != "root" for use in uses)
-        remarks = dict.fromkeys([counted(count, "use")] * bool(count))
+        remarks = [counted(count, "use")] if count else []
         for use, (_, other) in zip(uses, ends, strict=True):
             if other is None:
-                remarks[f"as {use.role}"] = None
+                remarks.append(f"as {use.role}")
             elif is_choice or (other if other.partner else _value(other)) not in passed_on:
-                remarks[
-                    f"{'in place of' if is_new else 'replaced by'} {sketch.located(other, self._style)}"
-                ] = None
-        message = f"{'+' if is_new else '-'} {text}, {listed(list(remarks))}".removesuffix(", ")
+                relation = "in place of" if is_new else "replaced by"
+                remarks.append(f"{relation} {sketch.located(other, self._style)}")
+        message = f"+ {text}" if is_new else f"- {text}"
+        if remarks:
+            message += f", {listed(list(dict.fromkeys(remarks)))}"
         return "added" if is_new else "removed", message
 
 

@@ -14,7 +14,8 @@ import math
 from collections.abc import Callable, Hashable
 
 from relaytext import ir
-from relaytext.ir.equality import Labeller, symbols_in
+from relaytext.ir.equality import symbols_in
+from relaytext.ir.labels import Labeller
 from relaytext.report.diff.flow import Flow, Vertex
 from relaytext.report.diff.values import references_in, said_by, unnumbered
 
@@ -39,7 +40,9 @@ def hints_for(old: Flow, new: Flow) -> Hint:
             small = isinstance(data, ir.Tensor) and math.prod(data.shape) <= _MAX_HINTED_VALUES
             return vertex.node.data.fingerprint if small else None
         name = _name(vertex)
-        return name if name and name in shared else vertex.slot if vertex.kind == "param" else None
+        if name and name in shared:
+            return name
+        return vertex.slot if vertex.kind == "param" else None
 
     return hint
 

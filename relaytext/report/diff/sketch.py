@@ -28,12 +28,17 @@ def pattern(lhs: ir.Pattern, depth: int = _DEPTH) -> str:
 def title(vertex: Vertex) -> str:
     """What it is, in a word or two."""
     if vertex.kind in VARIABLES:
-        return f"{'let ' * (vertex.kind == 'let')}{clip(repr(vertex.node))}"
+        name = clip(repr(vertex.node))
+        return f"let {name}" if vertex.kind == "let" else name
     if vertex.kind == "clause":
         return f"clause {clip(pattern(vertex.node.clauses[0].lhs))}"
     if vertex.kind == "field":
         return f"field .{vertex.node.index}"
     return clip(vertex.head)
+
+
+def operators(vertices: Sequence[Vertex]) -> tuple[str, ...]:
+    return tuple(vertex.node.op_name for vertex in vertices if vertex.kind == "call" and vertex.node.op_name)
 
 
 def role(user: Vertex, slot: int) -> str:
@@ -60,7 +65,7 @@ def operand(vertex: Vertex, style: Plain) -> str:
         return clip(repr(vertex.node))
     if vertex.kind == "field" and vertex.inputs[0].kind != "field":
         return f"{operand(vertex.inputs[0], style)}.{vertex.node.index}"
-    return title(vertex) + "(...)" * (vertex.kind == "call")
+    return f"{title(vertex)}(...)" if vertex.kind == "call" else title(vertex)
 
 
 def located(vertex: Vertex, style: Plain) -> str:
@@ -84,11 +89,11 @@ def piece(vertices: Sequence[Vertex], style: Plain) -> str:
     if len(text) > _WIDTH or any(v.kind == "call" and v not in sketch.shown for v in vertices):
         heads = Counter(clip(v.head) for v in vertices if v.kind in ("call", "let") and v.head != "call")
         census = ", ".join(f"{count:,} {head}" for head, count in heads.most_common())
-        text = clip(text, _WIDTH) + f" (in all {census})" * bool(census)
+        text = f"{clip(text, _WIDTH)} (in all {census})" if census else clip(text, _WIDTH)
     params = [v for v in vertices if v.kind == "param" and v in inner and v.owner and v.owner.partner]
     if params:
         shown = listed([declaration(v.node, style) for v in params[:_ITEMS]], len(params))
-        text += f" with parameter{'s' * (len(params) > 1)} {shown}"
+        text += f" with parameters {shown}" if len(params) > 1 else f" with parameter {shown}"
     return text
 
 
@@ -105,11 +110,14 @@ class _Sketch:
         if kind == "block":
             lets = [let for let in vertex.binds if let.is_alone]
             shown = [self.whole(let, depth - 1) for let in lets[:_ITEMS]]
-            is_inner = depth < _DEPTH
-            result = [self._part(vertex.result, depth)] if is_inner else []
-            return "; ".join([*shown, *["..."] * (len(lets) > _ITEMS), *result]) or "block"
+            if len(lets) > _ITEMS:
+                shown.append("...")
+            if depth < _DEPTH:  # it is within something else
+                shown.append(self._part(vertex.result, depth))
+            return "; ".join(shown) or "block"
         parts = [self._part(below, depth) for below in vertex.inputs[:_ITEMS]]
-        parts += ["..."] * (len(vertex.inputs) > _ITEMS)
+        if len(vertex.inputs) > _ITEMS:
+            parts.append("...")
         if kind == "let":
             return f"let {declaration(node, style, typed=False)} = {parts[0]}"
         if kind == "field":

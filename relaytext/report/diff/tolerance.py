@@ -11,6 +11,7 @@ from typing import Any
 from relaytext import ir
 from relaytext.errors import RelayValueError
 from relaytext.ir.attrs import fields_of, value_key
+from relaytext.ir.dtypes import dtype_of
 from relaytext.ir.rebuilding import remake
 from relaytext.report.diff.values import NOTHING, given
 
@@ -41,7 +42,8 @@ class Tolerance:
         if type(old) is type(new) is ir.Tensor:
             is_float = old.dtype in _FLOATS and old.summary == new.summary
             return bool(old == new) or (is_float and self._tensors(old, new))
-        if type(old) is type(new) is float and self._numbers(old, new):
+        are_floats = isinstance(old, float) and isinstance(new, float) and dtype_of(old) == dtype_of(new)
+        if are_floats and self._numbers(old, new):
             return True
         if type(old) is type(new) is ir.Attrs and old.keys() == new.keys():
             return all(self.covers(old[key], new[key]) for key in old)

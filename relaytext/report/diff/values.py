@@ -25,11 +25,9 @@ def given(key: Any, attrs: Mapping[Any, Any], fields: Mapping[str, RecordField])
     """An attribute's value in the type of its field, or else its default, or else NOTHING."""
     if (field := fields.get(key)) is None:
         return plain(attrs.get(key, NOTHING))
-    return (
-        NOTHING
-        if key not in attrs and not field.may_be_left_out
-        else plain(converted(attrs.get(key, field.default), field))
-    )
+    if key not in attrs and not field.may_be_left_out:
+        return NOTHING
+    return plain(converted(attrs.get(key, field.default), field))
 
 
 def reference(value: Any) -> ir.MetaRef | None:
@@ -140,7 +138,7 @@ def tensors(old: ir.Tensor, new: ir.Tensor) -> str:
         differs = (before.view(bits) != after.view(bits)) & ((before == before) | (after == after))
         count = int(numpy.count_nonzero(differs))
         first = numpy.unravel_index(differs.argmax(), old.shape)
-        share = f"{count:,} of {counted(before.size, 'value')} differ{'s' * (count == 1)}"
+        share = f"{count:,} of {counted(before.size, 'value')} {'differs' if count == 1 else 'differ'}"
         if count > 1:
             share += f" by up to {numpy.abs(before[differs].astype(float) - after[differs]).max():.3g}"
     return f"{old.summary}, {share}, [{', '.join(map(str, first))}] {before[first]!s} -> {after[first]!s}"
