@@ -137,7 +137,8 @@ def test_wrapping_any_calls_only_groups(module, random):
         ),
         ("exp(%x)", 'fn (%a <virtual_device="cuda">, Primitive=1) { exp(%a) }(%x)', "-> cuda"),
         ("exp(%x)", "fn (%a: int8, Primitive=1) { exp(%a) }(%x)", "has %a as int8, but the value is float32"),
-        ("exp(%x)", "fn (%a, Primitive=1) -> int8 { exp(%a) }(%x)", "has the result as int8"),
+        ("exp(%x)", "fn (%a, Primitive=1) -> int8 { exp(%a) }(%x)", "has %a as int8"),
+        ("exp(%x)", "fn (%a: float32, Primitive=1) -> int8 { exp(%a) }(%x)", "has the result as int8"),
         (
             "let %r = ref(%x); (ref_write(%r, 1f), ref_read(%r))",
             'let %r = ref(%x); fn (%a, %b, Composite="k") { (%b, %a) }(ref_read(%r), ref_write(%r, 1f))',

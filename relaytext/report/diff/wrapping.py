@@ -60,14 +60,17 @@ class Wrapping:
         """For a group that has no like on the other side, whose annotations it could be compared with."""
         flow, other = (self._new, self._old) if is_new else (self._old, self._new)
         function = group.function
+        type_of = self._analyses[flow].type_of
+        # The type of the result can decide that of a parameter which has no annotation.
+        types = [var.type_annotation or (function.ret_type and type_of(var)) for var in function.params]
         claims = [
-            (clip(repr(param)), param.type_annotation, param.virtual_device, arg)
-            for param, arg in zip(function.params, group.call.args, strict=True)
+            (clip(repr(var)), type_, var.virtual_device, arg)
+            for var, type_, arg in zip(function.params, types, group.call.args, strict=True)
         ]
         claims.append(("the result", function.ret_type, function.virtual_device, function.body))
         title = f"the {'new' if is_new else 'old'} {group.sort} function"
         for subject, type_, device, value in claims:
-            found = type_ and self._analyses[flow].type_of(value)
+            found = type_ and type_of(value)
             if type_ and found and not types_agree(type_, found, excused=either_is_open):
                 message = f"{title} has {subject} as {shown(type_)}, but the value is {shown(found)}"
                 yield Finding("changed", message, place)
