@@ -6,7 +6,7 @@ from support import main_of
 
 import relaytext as rt
 from relaytext import op
-from relaytext.builders import operands
+from relaytext.analysis.types import remembered
 from relaytext.ir import ops
 
 X = rt.Var("x", rt.TensorType((2, 8), "float16"))
@@ -107,9 +107,9 @@ def test_a_number_takes_the_dtype_of_any_kind_of_expression():
 
 
 def test_a_chain_infers_each_node_once(monkeypatch):
-    sizes, infer = [], operands.inference
+    sizes, infer = [], remembered.inference
     monkeypatch.setattr(
-        operands, "inference", lambda node: sizes.append(len([*rt.walk(node)])) or infer(node)
+        remembered, "inference", lambda node: sizes.append(len([*rt.walk(node)])) or infer(node)
     )
     chain = X
     for _ in range(50):

@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from relaytext.analysis.types import inference
+from relaytext.analysis.types.remembered import inferred_type
 from relaytext.errors import RelayValueError
-from relaytext.ir import Expr, TensorType, Tuple, Type, Var, const, replacements, type_of
+from relaytext.ir import Expr, TensorType, Tuple, const
 from relaytext.ir.dtypes import layout
-from relaytext.ir.order import post_order
 from relaytext.op.registry import Operator
 from relaytext.op.rules import rule_for
 
 #: The attribute that gives the dtype of the numbers, for the operators that have no tensor to tell it.
 _DTYPE_ATTRIBUTES = {"arange": "dtype", "random.normal": "out_dtype", "random.uniform": "out_dtype"}
-#: The types that were inferred before, so that building a long chain stays linear. The nodes stay untyped.
-_inferred: WeakKeyDictionary[Expr, Type | None] = WeakKeyDictionary()
 
 
 def as_operands(operator: Operator, args: Sequence[Any], attrs: Mapping[str, Any]) -> list[Expr]:
@@ -51,22 +47,6 @@ def _operand(value: Any, dtype: str | None = None) -> Expr:
 
 def _first_dtype(exprs: Sequence[Expr]) -> str | None:
     for expr in exprs:
-        if isinstance(found := type_of(expr) or _inferred_type(expr), TensorType):
+        if isinstance(found := inferred_type(expr), TensorType):
             return found.dtype
     return None
-
-
-def _is_settled(node: Expr) -> bool:
-    return not node.is_atom and (node.checked_type is not None or node in _inferred)
-
-
-def _inferred_type(root: Expr) -> Type | None:
-    """Infer the part of an expression that is new. A variable stands in for each part that is not."""
-    order = post_order([root], lambda node: () if _is_settled(node) else node.children())
-    stand_ins = {
-        node: Var("settled", node.checked_type or _inferred[node]) for node in order if _is_settled(node)
-    }
-    copies = replacements([root], given=stand_ins, order=order)
-    types = inference(copies.get(root, root)).types
-    _inferred.update({node: types.get(copies.get(node, node)) for node in order if not node.is_atom})
-    return types.get(copies.get(root, root))

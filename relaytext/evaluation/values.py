@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 else:
     Array = numpy.ndarray
 
-#: An array, a tuple of values or a ``ConstructorValue``. While a program runs, also a function or a reference.
+#: An array, a tuple of values or a ``ConstructorValue``. Within a run, also a function or a reference.
 Value: TypeAlias = Any
 
 #: The dtypes that the ml_dtypes package adds to numpy, by TVM's names.
@@ -87,7 +87,8 @@ def numpy_dtype(dtype: str) -> numpy.dtype[Any]:
         raise RelayValueError(f"values of the dtype {clip(dtype) or 'void'} cannot be computed")
     import ml_dtypes
 
-    return numpy.dtype(getattr(ml_dtypes, _ADDED_DTYPES[dtype]))
+    added: numpy.dtype[Any] = numpy.dtype(getattr(ml_dtypes, _ADDED_DTYPES[dtype]))
+    return added
 
 
 @cache
