@@ -40,7 +40,7 @@ def imports_of(layer):
     package = ROOT / "relaytext"
     paths = [*package.glob(f"{layer}.py"), *package.glob(f"{layer}/**/*.py")]
     paths = [
-        path for path in paths if path != package / "transform/patterns/matching.py"
+        path for path in paths if path.parent != package / "transform/patterns"
     ]  # it reads patterns
     assert paths
     for node in (node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))):

@@ -95,9 +95,10 @@ def _check_count(operator: Operator, count: int) -> None:
 
 
 def site_of(call: Call, args: Sequence[Type]) -> Site:
-    """A call of one of TVM's operators with its ``result``, for those who must know all that it means.
+    """A call with its ``result``, for those who must know all that it means.
 
-    Anything in it that we do not understand raises a ``Refusal``, which names the operator.
+    Anything in it that we do not understand raises a ``Refusal``, which names the operator. A call lacks its
+    result only if a user has given the operator a kernel and no rule.
     """
     operator = find_op(call.op_name)
     if operator is None:
@@ -108,7 +109,7 @@ def site_of(call: Call, args: Sequence[Type]) -> Site:
         if not site.attrs.keys() <= operator.fields.keys():
             _check_understood(call, operator)
         check_attributes(site)
-        return _with_result(site)
+        return site if operator.evaluate and not rule_for(operator) else _with_result(site)
     except NoRule as error:
         reason = str(error) or "its attributes are in metadata that is absent or not understood"
         raise Refusal(f"{clip(operator.name)}: {reason}") from None
@@ -134,6 +135,6 @@ def made_site(name: str, args: Sequence[Type], attrs: Mapping[str, Any]) -> Site
 def _with_result(site: Site) -> Site:
     rule = rule_for(site.operator)
     if rule is None:
-        raise NoRule("it has no type rule")
+        raise NoRule("relaytext has no kernel for it; register_op can give it an evaluate function")
     site.result = rule.apply(site)
     return site
