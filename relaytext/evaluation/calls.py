@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 import numpy
@@ -75,7 +74,9 @@ class _Operation:
         except (TypeError, ValueError, IndexError, ArithmeticError) as error:
             # An odd call that Relay's types allow, such as a shift of floats or the maximum of nothing.
             given = ", ".join(shown(type_of_value(arg)) for arg in args)
-            raise Refusal(f"{self._call.op_name} is not defined for {given}: {clip(str(error), 120)}") from error
+            raise Refusal(
+                f"{self._call.op_name} is not defined for {given}: {clip(str(error), 120)}"
+            ) from error
 
 
 def _outline(value: Any) -> object:
@@ -122,7 +123,9 @@ class Step:
                 raise Refusal("relaytext has no kernel for it; register_op can give it an evaluate function")
             result = expand(site, *leaves)
         given = terms_in(leaves)
-        self._read = {place: array.tobytes() for place, array in enumerate(_arrays_in(args)) if given[place].was_read}
+        self._read = {
+            place: array.tobytes() for place, array in enumerate(_arrays_in(args)) if given[place].was_read
+        }
         if isinstance(result, Instead):
             step, kept = Step(result.site), [leaves.index(arg) for arg in result.args]
             return lambda *args: step(*[args[at] for at in kept])

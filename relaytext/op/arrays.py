@@ -31,7 +31,8 @@ def dtype_named(name: str) -> numpy.dtype[Any]:
         raise Refusal(f"numpy has no dtype {name or 'void'}, so such values cannot be computed")
     import ml_dtypes
 
-    return numpy.dtype(getattr(ml_dtypes, _ADDED[name]))
+    dtype: numpy.dtype[Any] = numpy.dtype(getattr(ml_dtypes, _ADDED[name]))
+    return dtype
 
 
 @cache

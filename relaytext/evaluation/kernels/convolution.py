@@ -23,7 +23,7 @@ _PIECE = 2**19
 
 
 def window_view(data: Array, windows: Sequence[Window], value: float = 0) -> Array:
-    """A view of the padded data, whose axes are: those that are carried along, the taps, and the positions."""
+    """A view of the padded data. Its axes are those that are carried along, the taps, and the positions."""
     widths = [(0, 0)] * data.ndim
     for window in windows:
         widths[window.axis] = max(window.before, 0), max(window.after + window.overhang, 0)
@@ -72,6 +72,6 @@ def deformable_conv2d(call: Site, data: Array, offset: Array, weight: Array) -> 
     images = data.reshape(batch, groups, channels // groups, height, width)
     taps = numpy.empty((*images.shape[:3], *ys.shape[2:]), weight.dtype)
     for at in numpy.ndindex(batch, groups):
-        is_inside = (ys[at] >= 0) & (ys[at] < height) & (xs[at] >= 0) & (xs[at] < width)
-        taps[at] = numpy.where(is_inside, bilinear(images[at], ys[at], xs[at]), 0)
+        values = bilinear(images[at], ys[at], xs[at], fades_out=True)
+        taps[at] = numpy.where((ys[at] >= 0) & (xs[at] >= 0), values, 0)
     return _weighted(call, taps.reshape(batch, channels, *ys.shape[2:]), weight)

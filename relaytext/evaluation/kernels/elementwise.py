@@ -16,7 +16,9 @@ _SAME_NAME = """abs bitwise_and bitwise_not bitwise_or bitwise_xor ceil cos cosh
     greater_equal isfinite isinf isnan less less_equal log log10 log2 logical_and logical_not logical_or
     logical_xor maximum minimum multiply not_equal sign sin sinh sqrt tan tanh trunc"""
 _UFUNCS = {name: getattr(numpy, name) for name in _SAME_NAME.split()}
-_UFUNCS |= {f"a{name}": getattr(numpy, f"arc{name}") for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")}
+_UFUNCS |= {
+    f"a{name}": getattr(numpy, f"arc{name}") for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")
+}
 _ROUNDING = ("ceil", "floor", "trunc")
 
 

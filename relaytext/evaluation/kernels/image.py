@@ -32,7 +32,7 @@ def _sampled(image: Array, taps_by_axis: list[Taps]) -> Any:
     """The weighted sum of elements of an image, channels first. What lies outside is the nearest edge."""
     total: Any = 0
     for taps in product(*taps_by_axis):
-        places = [
+        places: list[Any] = [
             numpy.nan_to_num(place).clip(0, size - 1).astype("int64")
             for (place, _), size in zip(taps, image.shape[1:], strict=True)
         ]
@@ -40,14 +40,23 @@ def _sampled(image: Array, taps_by_axis: list[Taps]) -> Any:
     return total
 
 
-def bilinear(image: Array, ys: Array, xs: Array) -> Any:
+def _within(taps: Taps, size: int) -> Taps:
+    """The same, with zeros outside."""
+    return [(place, weight * ((place >= 0) & (place < size))) for place, weight in taps]
+
+
+def bilinear(image: Array, ys: Array, xs: Array, fades_out: bool = False) -> Any:
+    if fades_out:
+        return _sampled(image, list(map(_within, map(_linear_taps, (ys, xs)), image.shape[1:])))
     return _sampled(image, [_linear_taps(ys), _linear_taps(xs)])
 
 
 @kernel("image.crop_and_resize")
 def crop_and_resize(call: Site, data: Array, boxes: Array, indices: Array) -> Array:
     result = numpy.empty(numbers(call.made.shape), "float64")
-    for at, (box, index) in enumerate(zip(boxes.astype("float32"), in_range(indices, len(data)), strict=True)):
+    for at, (box, index) in enumerate(
+        zip(boxes.astype("float32"), in_range(indices, len(data)), strict=True)
+    ):
         ys, xs = (_spread(box[axis::2], data.shape[2 + axis], result.shape[2 + axis]) for axis in (0, 1))
         ys, image = ys[:, None], data[index].astype("float32")
         if call.text("method") == "bilinear":
@@ -64,7 +73,9 @@ def _spread(ends: Array, extent: int, length: int) -> Any:
     last = numpy.float32(extent - 1)
     if length == 1:
         return numpy.array([(start + end) * last / 2], "float32")
-    return start * last + (end - start) * last / numpy.float32(length - 1) * numpy.arange(length, dtype="float32")
+    return start * last + (end - start) * last / numpy.float32(length - 1) * numpy.arange(
+        length, dtype="float32"
+    )
 
 
 @kernel("image.grid_sample")
@@ -95,7 +106,7 @@ def _grid_taps(call: Site, coordinates: Array, size: int) -> Taps:
         taps = _linear_taps(brought_in(positions))
     else:
         taps = [(numpy.rint(brought_in(positions)), 1)]
-    return [(place, weight * ((place >= 0) & (place < size))) for place, weight in taps]
+    return _within(taps, size)
 
 
 @kernel("vision.roi_align")

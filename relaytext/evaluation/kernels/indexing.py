@@ -73,7 +73,8 @@ def _updated(data: Array, places: tuple[Array, ...], updates: Array, mode: str) 
 
 @kernel("scatter_elements")
 def scatter_elements(call: Site, data: Array, indices: Array, updates: Array) -> Array:
-    axis, places = call.axis(), list(numpy.indices(indices.shape, sparse=True))
+    axis = call.axis()
+    places: list[Array] = list(numpy.indices(indices.shape, sparse=True))
     places[axis] = in_range(indices, data.shape[axis], least=-data.shape[axis])
     return _updated(data, tuple(places), updates[tuple(map(slice, indices.shape))], call.text("reduction"))
 

@@ -25,7 +25,7 @@ _REDUCED: dict[str, Any] = {
 @kernel(" ".join(_REDUCED))
 def reduced(call: Site, data: Array) -> Any:
     axes, keepdims = reduction(call)
-    combine = numpy.logical_xor if (call.name, data.dtype.kind) == ("sum", "b") else _REDUCED[call.name]
+    combine: Any = numpy.logical_xor if (call.name, data.dtype.kind) == ("sum", "b") else _REDUCED[call.name]
     return combine.reduce(data, axes, keepdims=keepdims)
 
 
@@ -49,7 +49,7 @@ def scan(call: Site, data: Array) -> Array:
 
 
 @kernel("argsort")
-def argsort(call: Site, data: Array) -> Array:
+def argsort(call: Site, data: Array) -> Any:
     axis = call.axis()
     if call.flag("is_ascend"):
         return data.argsort(axis, kind="stable")
@@ -71,7 +71,12 @@ def unique(call: Site, data: Array) -> list[Any]:
     values, firsts, inverse, counts = numpy.unique(data, True, True, True)
     if not call.flag("sorted"):
         order = firsts.argsort()
-        values, firsts, inverse, counts = values[order], firsts[order], order.argsort()[inverse], counts[order]
+        values, firsts, inverse, counts = (
+            values[order],
+            firsts[order],
+            order.argsort()[inverse],
+            counts[order],
+        )
     missing = (0, len(data) - len(values))  # TVM leaves junk there
     results = [numpy.pad(values, missing), numpy.pad(firsts, missing), inverse, [len(values)]]
     return [*results, numpy.pad(counts, missing)] if call.flag("return_counts") else results

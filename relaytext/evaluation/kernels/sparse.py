@@ -65,7 +65,9 @@ def sparse_transpose(call: Site, values: Array, indices: Array, indptr: Array) -
 
 
 @kernel("sparse_fill_empty_rows")
-def fill_empty_rows(call: Site, indices: Array, values: Array, shape: Array, default: Array) -> tuple[Array, ...]:
+def fill_empty_rows(
+    call: Site, indices: Array, values: Array, shape: Array, default: Array
+) -> tuple[Array, ...]:
     is_empty = numpy.ones(int(shape[0]), "bool")
     is_empty[in_range(indices[:, 0], len(is_empty))] = False
     added = numpy.zeros((is_empty.sum(), indices.shape[1]), indices.dtype)

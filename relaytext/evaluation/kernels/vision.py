@@ -1,4 +1,4 @@
-"""The operators of object detection. Where TVM leaves the rest of a result unspecified, it is -1 or 0 here."""
+"""The operators of object detection. Where TVM leaves the rest of a result open, it is -1 or 0 here."""
 
 from __future__ import annotations
 
@@ -57,7 +57,9 @@ def get_valid_counts(call: Site, data: Array, threshold: Array) -> tuple[Array, 
 
 
 @kernel("vision.non_max_suppression")
-def non_max_suppression(call: Site, data: Array, counts: Array, indices: Array, most: Array, threshold: Array) -> Any:
+def non_max_suppression(
+    call: Site, data: Array, counts: Array, indices: Array, most: Array, threshold: Array
+) -> Any:
     start, score_column, class_column = map(call.integer, ("coord_start", "score_index", "id_index"))
     boxes, chosen = numpy.full_like(data, -1), numpy.full(data.shape[:2], -1, "int32")
     totals = numpy.zeros((len(data), 1), "int32")
@@ -78,25 +80,35 @@ def non_max_suppression(call: Site, data: Array, counts: Array, indices: Array, 
     return (chosen, totals) if call.flag("return_indices") else boxes
 
 
-def _selected(boxes: Array, scores: Array, most: int, overlap: Any, least_score: Any) -> list[tuple[int, int]]:
+def _selected(
+    boxes: Array, scores: Array, most: int, overlap: Any, least_score: Any
+) -> list[tuple[int, int]]:
     """The class and the box of each detection in one image. ``scores`` has a row for each class."""
     found = []
     for label, row in enumerate(scores):
         order = _best_first(row)[: (row > least_score).sum()]
-        kept = _survivors(boxes[order], overlap, most) if overlap > 0 else range(len(order))[: max(most, 0) or None]
+        kept = (
+            _survivors(boxes[order], overlap, most)
+            if overlap > 0
+            else range(len(order))[: max(most, 0) or None]
+        )
         found += [(label, int(order[at])) for at in kept]
     return found
 
 
 @kernel("vision.all_class_non_max_suppression")
-def all_class_non_max_suppression(call: Site, boxes: Array, scores: Array, most: Array, *thresholds: Array) -> Any:
+def all_class_non_max_suppression(
+    call: Site, boxes: Array, scores: Array, most: Array, *thresholds: Array
+) -> Any:
     batch, room = len(scores), scores.shape[1] * scores.shape[2]
     found = [_selected(boxes[at], scores[at], int(most), *thresholds) for at in range(batch)]
     if call.text("output_format") == "onnx":
         rows = [(at, *pair) for at, pairs in enumerate(found) for pair in pairs]
         return _filled(rows, (batch * room, 3), 0, "int64"), [len(rows)]
     indices = [_filled(pairs, (room, 2), 0, "int64") for pairs in found]
-    kept = [_filled([scores[at][pair] for pair in pairs], (room,), 0, "float32") for at, pairs in enumerate(found)]
+    kept = [
+        _filled([scores[at][pair] for pair in pairs], (room,), 0, "float32") for at, pairs in enumerate(found)
+    ]
     return indices, kept, list(map(len, found))
 
 
@@ -110,7 +122,9 @@ def regular_non_max_suppression(call: Site, boxes: Array, scores: Array) -> Any:
         labels, places = numpy.array(_selected(image, table, most, *thresholds), "int64").reshape(-1, 2).T
         best = _best_first(table[labels, places])[:room]
         columns = image[places[best]], labels[best], table[labels, places][best]
-        results.append([*(_filled(each, (room, *each.shape[1:]), 0, "float32") for each in columns), len(best)])
+        results.append(
+            [*(_filled(each, (room, *each.shape[1:]), 0, "float32") for each in columns), len(best)]
+        )
     return list(zip(*results, strict=True))
 
 
@@ -142,7 +156,9 @@ def multibox_transform_loc(call: Site, probabilities: Array, locations: Array, a
     labels, scores = candidates.argmax(1), candidates.max(1)
     is_valid = scores >= numpy.float32(call.number("threshold"))
     rows = numpy.concatenate([labels[..., None], scores[..., None], boxes], -1)
-    found = [_filled(each[valid], each.shape, -1, "float64") for each, valid in zip(rows, is_valid, strict=True)]
+    found = [
+        _filled(each[valid], each.shape, -1, "float64") for each, valid in zip(rows, is_valid, strict=True)
+    ]
     return found, is_valid.sum(1)
 
 
@@ -150,9 +166,13 @@ def _anchors(call: Site, height: int, width: int) -> Array:
     """The corners of each anchor at each place, in the order of rows, columns and anchors."""
     stride, ratios = call.integer("feature_stride"), numpy.array(call.floats("ratios"))[:, None]
     widths = round_away(numpy.sqrt(numpy.floor(stride * stride / ratios)))
-    extents = numpy.stack([widths, round_away(widths * ratios)], -1) * numpy.array(call.floats("scales"))[:, None]
+    extents = (
+        numpy.stack([widths, round_away(widths * ratios)], -1) * numpy.array(call.floats("scales"))[:, None]
+    )
     halves = (extents.reshape(-1, 2) - 1) / 2
-    centres = numpy.stack(numpy.meshgrid(range(width), range(height)), -1)[:, :, None] * stride + (stride - 1) / 2
+    centres = (
+        numpy.stack(numpy.meshgrid(range(width), range(height)), -1)[:, :, None] * stride + (stride - 1) / 2
+    )
     return numpy.concatenate([centres - halves, centres + halves], -1)
 
 
@@ -172,7 +192,9 @@ def proposal(call: Site, probabilities: Array, deltas: Array, im_info: Array) ->
         is_small = (boxes[..., 2:] - boxes[..., :2] + 1 < least).any(-1)
         boxes[is_small] += numpy.array([-1, -1, 1, 1]) * least / 2
         scores[is_small] = -1
-        boxes = boxes.reshape(-1, 4)[_best_first(scores.ravel())[: max(call.integer("rpn_pre_nms_top_n"), 0) or None]]
+        boxes = boxes.reshape(-1, 4)[
+            _best_first(scores.ravel())[: max(call.integer("rpn_pre_nms_top_n"), 0) or None]
+        ]
         kept = _proposals(boxes, call.number("threshold"), wanted)
         result[at, :, 0], result[at, :, 1:] = at, boxes[numpy.resize(kept, wanted)]
     return result.reshape(-1, 5)

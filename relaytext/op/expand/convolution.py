@@ -70,9 +70,9 @@ def in_plain_layouts(call: Site, *args: Term) -> Term | None:
     found, plain = convolution(call), "NC" + call.spatial
     name = "nn.conv2d" if call.name.endswith("NCHWc") else call.name
     layouts = found.data_layout.text, call.text("kernel_layout"), found.out_layout.text
-    if name == call.name and layouts == (plain, _weight_letters(call), plain):
-        if not found.filters.has_multiplier:
-            return None
+    is_plain = layouts == (plain, _weight_letters(call), plain) and not found.filters.has_multiplier
+    if is_plain and name == call.name:
+        return None
     given = dict(zip(call.roles, args, strict=True))
     given["weight"] = _plain_weight(call, found, given["weight"])
     for role in given.keys() & {"data", "offset"}:

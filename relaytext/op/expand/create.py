@@ -69,7 +69,9 @@ def meshgrid(call: Site, data: tuple[Term, ...]) -> tuple[Term, ...]:
 
 
 @expansion("sparse_to_dense dyn.sparse_to_dense")
-def sparse_to_dense(call: Site, indices: Term, values: Term, default: Term, shape: Term | None = None) -> Term:
+def sparse_to_dense(
+    call: Site, indices: Term, values: Term, default: Term, shape: Term | None = None
+) -> Term:
     if shape is None:
         dense = default.broadcast_to(numbers(call.made.shape))
     else:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy
 
+from relaytext.ir import Call, Op, Type
 from relaytext.ir.attrs import TYPE_KEY
 from relaytext.op.arrays import Array
 from relaytext.op.expand import normal_form
@@ -16,7 +17,7 @@ from relaytext.op.read.resizing import image_sizes, resize
 from relaytext.op.registry import built_in
 from relaytext.op.site import Site
 from relaytext.op.sizes import Refusal
-from relaytext.op.typer import made_site
+from relaytext.op.typer import made_site, site_of
 
 #: For each operator, the attribute that each of some arguments stands for.
 _ATTRIBUTES = {
@@ -95,3 +96,11 @@ def made_static(call: Site, *args: Term) -> Instead | None:
         return None
     kept = [args[at] for at in twin.kept]
     return Instead(made_site(twin.name, [arg.type for arg in kept], twin.attrs), kept)
+
+
+def static_call(call: Call, args: Sequence[Type], values: Mapping[int, Array]) -> Call | None:
+    """A ``dyn.*`` call as its twin, given the types of its arguments and the values of some, by position."""
+    if call.op_name not in _ATTRIBUTES or (twin := static_twin(site_of(call, args), values.get)) is None:
+        return None
+    made_site(twin.name, [args[at] for at in twin.kept], twin.attrs)  # which refuses values that do not suit
+    return call.replace(op=Op(twin.name), args=[call.args[at] for at in twin.kept], attrs=twin.attrs)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from relaytext.op.arrays import dtype_named
 from relaytext.op.expand import expansion
 from relaytext.op.expand.terms import Term, apply, as_term, where
 from relaytext.op.site import Site

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -91,7 +92,9 @@ def _resampled(found: Resize, data: Term, axis: int, positions: Term) -> Term:
             total = reduce(Term.__add__, weights)
             weights = [weight / total for weight in weights]
     weights = [weight.astype(data.dtype).along(axis, data.rank) for weight in weights]
-    result: Term = reduce(Term.__add__, [at(place) * each for place, each in zip(places, weights, strict=True)])
+    result: Term = reduce(
+        Term.__add__, [at(place) * each for place, each in zip(places, weights, strict=True)]
+    )
     return result
 
 
@@ -107,7 +110,7 @@ def _resized(found: Resize, data: Term, lengths: Sequence[Size], roi: Sequence[A
         if is_cropped:
             is_outside = (positions < 0) | (positions > as_term(extents[axis] - 1, "float32"))
             outside.append(is_outside.along(axis, data.rank))
-    return where(reduce(Term.__or__, outside), found.outside, data) if outside else data
+    return where(reduce(operator.or_, outside), found.outside, data) if outside else data
 
 
 @expansion("image.resize1d image.resize2d image.resize3d nn.upsampling nn.upsampling3d")
@@ -172,7 +175,9 @@ def space_to_depth(call: Site, data: Term) -> Term:
 @expansion("vision.yolo_reorg")
 def yolo_reorg(call: Site, data: Term) -> Term:
     (batch, channels, height, width), block = data.sizes, call.integer("stride")
-    moved = data.reshape([batch, channels // block**2, height, block, width, block]).transpose([0, 3, 5, 1, 2, 4])
+    moved = data.reshape([batch, channels // block**2, height, block, width, block]).transpose(
+        [0, 3, 5, 1, 2, 4]
+    )
     return moved.reshape([batch, channels * block**2, height // block, width // block])
 
 
@@ -182,7 +187,9 @@ def space_to_batch_nd(call: Site, data: Term) -> Term:
     data, count = data.pad(dict(enumerate(widths, 1)), call.number("pad_value")), len(steps)
     batch, rest = data.size(0), data.sizes[1 + count :]
     lengths = [data.size(axis) // step for axis, step in enumerate(steps, 1)]
-    split = data.reshape([batch, *(size for pair in zip(lengths, steps, strict=True) for size in pair), *rest])
+    split = data.reshape(
+        [batch, *(size for pair in zip(lengths, steps, strict=True) for size in pair), *rest]
+    )
     end = 1 + 2 * count
     moved = split.transpose([*range(2, end, 2), 0, *range(1, end, 2), *range(end, split.rank)])
     return moved.reshape([size_product([batch, *steps]), *lengths, *rest])

@@ -101,7 +101,9 @@ def strided_set(call: Site, data: Term, values: Term, begin: Term, end: Term, st
     places = numpy.arange(prod(shape)).reshape(shape)[tuple(map(slice, *bounds))]
     if places.shape != numbers(values.shape):
         raise Refusal(f"the slice has the shape {places.shape}, but the values have {numbers(values.shape)}")
-    return apply("scatter_elements", data.flatten(), constant(places.ravel()), values.flatten()).reshape(shape)
+    return apply("scatter_elements", data.flatten(), constant(places.ravel()), values.flatten()).reshape(
+        shape
+    )
 
 
 @expansion("matrix_set_diag")
@@ -111,7 +113,9 @@ def matrix_set_diag(call: Site, data: Term, diagonals: Term) -> Term:
     row, column = numpy.indices((rows, columns))
     offset = column - row
     length = numpy.minimum(rows + numpy.minimum(offset, 0), columns - numpy.maximum(offset, 0))
-    is_right = numpy.where(offset >= 0, call.flag("super_diag_right_align"), call.flag("sub_diag_right_align"))
+    is_right = numpy.where(
+        offset >= 0, call.flag("super_diag_right_align"), call.flag("sub_diag_right_align")
+    )
     places = (high - offset) * longest + numpy.minimum(row, column) + (longest - length) * is_right
     is_set = (low <= offset) & (offset <= high)
     flat = diagonals.reshape([*data.sizes[:-2], (high - low + 1) * longest])

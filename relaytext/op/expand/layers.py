@@ -21,7 +21,9 @@ def plain_dense_weight(call: Site, weight: Term) -> Term:
     if (layout := call.layout("weight_layout", "NC")).factors:
         return unpacked(weight, layout, "NC")
     units = weight.size(0) * weight.size(2)
-    return weight.move_axis(2, 1).reshape([units, weight.size(1) * (weight.size(3) if weight.rank > 3 else 1)])
+    return weight.move_axis(2, 1).reshape(
+        [units, weight.size(1) * (weight.size(3) if weight.rank > 3 else 1)]
+    )
 
 
 @expansion("nn.contrib_dense_pack")
@@ -48,7 +50,9 @@ def bias_add(call: Site, data: Term, bias: Term) -> Term:
 
 
 @expansion("nn.batch_norm")
-def batch_norm(call: Site, data: Term, gamma: Term, beta: Term, mean: Term, variance: Term) -> tuple[Term, ...]:
+def batch_norm(
+    call: Site, data: Term, gamma: Term, beta: Term, mean: Term, variance: Term
+) -> tuple[Term, ...]:
     gain = gamma.widened() if call.flag("scale") else 1
     gain = gain / apply("sqrt", variance.widened() + call.number("epsilon"))
     shift = (beta.widened() if call.flag("center") else 0) - mean.widened() * gain
@@ -129,7 +133,9 @@ def _turns(length: int, count: int, dtype: str) -> tuple[Term, Term]:
     """The cosines and the sines of the first ``count`` frequencies of a Fourier transform."""
     steps = constant(numpy.arange(count)[:, None]) * numpy.arange(length) % length
     angles = numpy.arange(length) * (2 * math.pi / length)
-    return constant(numpy.cos(angles), dtype).take(steps, 0), constant(numpy.sin(angles), dtype).take(steps, 0)
+    return constant(numpy.cos(angles), dtype).take(steps, 0), constant(numpy.sin(angles), dtype).take(
+        steps, 0
+    )
 
 
 @expansion("dft")

@@ -43,7 +43,9 @@ def over_windows(name: str, data: Term, windows: Sequence[Window]) -> Term:
 def has_empty_window(data: Term, window: Window) -> bool:
     """Whether a window can lie wholly on padding."""
     if not isinstance(extent := data.shape[window.axis], int):
-        return window.dilation > 1 or max(window.before, window.after + window.overhang) >= number(window.size)
+        return window.dilation > 1 or max(window.before, window.after + window.overhang) >= number(
+            window.size
+        )
     places = _places(window)
     return not ((places >= 0) & (places < extent)).any(1).all()
 
@@ -126,4 +128,6 @@ def lrn(call: Site, data: Term) -> Term:
     axis, size, data = call.axis(), call.integer("size"), data.widened()
     window = Window(axis, size, 1, 1, size // 2, (size - 1) // 2, 0, data.shape[axis])
     squares = over_windows("sum", padded(data * data, [window]), [window])
-    return data / apply("power", call.number("bias") + call.number("alpha") / size * squares, call.number("beta"))
+    return data / apply(
+        "power", call.number("bias") + call.number("alpha") / size * squares, call.number("beta")
+    )

@@ -58,11 +58,15 @@ def _times_in_fixed_point(data: Term, factor: Array, is_away: bool = False) -> T
     return fixed_point_product(data, multiplier, left, right, is_away)
 
 
-def _rescaled(centred: Term, scale: Array, new_scale: Term, zero_point: Term, how: Rescaling = _PLAIN) -> Term:
+def _rescaled(
+    centred: Term, scale: Array, new_scale: Term, zero_point: Term, how: Rescaling = _PLAIN
+) -> Term:
     """An int32 tensor around 0 in one scale, as one around a zero point in another."""
     ratio = scale.astype("float64") / new_scale.constant("scale").astype("float64")
     if how.compute_dtype == "int64":
-        return (centred if (ratio == 1).all() else _times_in_fixed_point(centred, ratio, how.is_away)) + zero_point
+        return (
+            centred if (ratio == 1).all() else _times_in_fixed_point(centred, ratio, how.is_away)
+        ) + zero_point
     exact = centred.astype(how.compute_dtype) * ratio + zero_point.astype(how.compute_dtype)
     rounded = apply("floor", exact + 0.5)
     if how.is_away:
@@ -125,7 +129,9 @@ def concatenated(
 
 
 @expansion("qnn.abs qnn.erf qnn.exp qnn.hardswish qnn.log qnn.rsqrt qnn.sigmoid qnn.sqrt qnn.tanh")
-def unary(call: Site, data: Term, scale: Term, zero_point: Term, new_scale: Term, new_zero_point: Term) -> Term:
+def unary(
+    call: Site, data: Term, scale: Term, zero_point: Term, new_scale: Term, new_zero_point: Term
+) -> Term:
     """A table of the results for all inputs, which for constant parameters is a constant itself."""
     inputs = int_range(data.dtype)
     is_small = len(inputs) <= 2**16

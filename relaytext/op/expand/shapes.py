@@ -96,7 +96,9 @@ def repeat(call: Site, data: Term) -> Term:
 def dilate(call: Site, data: Term) -> Term:
     for axis, stride in enumerate(call.ints("strides")):
         if stride > 1:
-            spaced = data.expand_dims(axis + 1).pad({axis + 1: (0, stride - 1)}, call.number("dilation_value"))
+            spaced = data.expand_dims(axis + 1).pad(
+                {axis + 1: (0, stride - 1)}, call.number("dilation_value")
+            )
             data = _merged_with_next(spaced, axis).slice(axis, 0, 1 - stride)
     return data
 

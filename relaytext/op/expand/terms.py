@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from relaytext.ir.order import post_order
-from collections.abc import Callable
-
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import Any, NamedTuple
 
 import numpy
 
 from relaytext.ir import TensorType, TupleType, Type
+from relaytext.ir.order import post_order
 from relaytext.ir.types import Dim
 from relaytext.op.arrays import NARROW_FLOATS, Array, dtype_named, type_of_array
 from relaytext.op.site import Site, is_float
@@ -22,7 +20,7 @@ from relaytext.op.typer import made_site
 _FAR = 2**62
 
 
-def _operator(name: str, is_reflected: bool = False) -> Any:
+def _operator(name: str, is_reflected: bool = False) -> Callable[[Any, Any], Term]:
     if is_reflected:
         return lambda right, left: apply(name, left, right)
     return lambda left, right: apply(name, left, right)
@@ -41,7 +39,11 @@ class Term:
     __array_ufunc__ = None  # so that numpy leaves `array * term` to us
 
     def __init__(
-        self, type_: TensorType, site: Site | None = None, args: Sequence[Any] = (), value: Array | None = None
+        self,
+        type_: TensorType,
+        site: Site | None = None,
+        args: Sequence[Any] = (),
+        value: Array | None = None,
     ) -> None:
         self.type, self.site, self.args, self.value = type_, site, args, value
         #: True if an expansion depends on the value, and not only on the type.
