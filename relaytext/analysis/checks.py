@@ -76,7 +76,11 @@ def _type_problems(mod: Module, reported: Container[Expr | None]) -> list[Proble
     from relaytext.analysis.types import inference, untrue_comments
 
     found = inference(mod)
-    return [each for each in (*found.problems, *untrue_comments(found)) if each.node not in reported]
+    return [
+        each
+        for each in (*found.problems, *found.doubts, *untrue_comments(found))
+        if each.node not in reported
+    ]
 
 
 def old_attributes(nodes: Iterable[Expr]) -> list[Problem]:

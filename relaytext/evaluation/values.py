@@ -3,31 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy
 
 from relaytext.errors import Location, RelayValueError
-from relaytext.ir import Expr, Tensor, TensorType
+from relaytext.ir import Expr
 from relaytext.ir.order import post_order
 from relaytext.ir.short import shown
-from relaytext.ir.tensor import FORMATS
+from relaytext.op.arrays import Array, type_of_array
 from relaytext.wording import clip, counted
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    Array: TypeAlias = NDArray[Any]
-else:
-    Array = numpy.ndarray
 
 #: An array, a tuple of values or a ``ConstructorValue``. Within a run, also a function or a reference.
 Value: TypeAlias = Any
-
-#: The dtypes that the ml_dtypes package adds to numpy, by TVM's names.
-_ADDED_DTYPES = {"bfloat16": "bfloat16", "e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}
-_TVM_NAMES = {theirs: ours for ours, theirs in _ADDED_DTYPES.items()}
 
 
 class EvaluationError(RelayValueError):
@@ -75,51 +63,14 @@ class Reference:
         self.value = value
 
 
-# Dtypes
-
-
-@cache
-def numpy_dtype(dtype: str) -> numpy.dtype[Any]:
-    """numpy's form of one of TVM's dtypes."""
-    if dtype in FORMATS:
-        return numpy.dtype(dtype)
-    if dtype not in _ADDED_DTYPES:
-        raise RelayValueError(f"values of the dtype {clip(dtype) or 'void'} cannot be computed")
-    import ml_dtypes
-
-    added: numpy.dtype[Any] = numpy.dtype(getattr(ml_dtypes, _ADDED_DTYPES[dtype]))
-    return added
-
-
-@cache
-def dtype_name(dtype: numpy.dtype[Any]) -> str:
-    """TVM's name for a dtype of numpy's."""
-    return _TVM_NAMES.get(dtype.name, dtype.name)
-
-
-def is_computable(dtype: str) -> bool:
-    return dtype in FORMATS or dtype in _ADDED_DTYPES
-
-
 def holds_floats(array: Array) -> bool:
     return array.dtype.kind not in "biu"
-
-
-def array_of(tensor: Tensor) -> Array:
-    """The data of a constant, read-only and without a copy."""
-    if tensor.dtype in FORMATS:
-        return tensor.numpy()
-    return numpy.frombuffer(tensor.data, numpy_dtype(tensor.dtype)).reshape(tensor.shape)
-
-
-def tensor_type(array: Array) -> TensorType:
-    return TensorType.make(array.shape, dtype_name(array.dtype))
 
 
 def described(value: Value) -> str:
     """A few words for a value in a message."""
     if isinstance(value, numpy.ndarray):
-        return shown(tensor_type(value))
+        return shown(type_of_array(value))
     if isinstance(value, tuple):
         return f"a tuple of {counted(len(value), 'field')}"
     if isinstance(value, ConstructorValue):

@@ -122,3 +122,12 @@ def test_strict_makes_an_unknown_name_an_error(call):
     text = f"def @main(%x: Tensor[(3), float32]) {{ {call} }}"
     assert [severity for severity, _ in verdicts(text)] == ["note"]
     assert [severity for severity, _ in verdicts(text, strict=True)] == ["error"]
+
+
+def test_an_unknown_attribute_does_not_turn_the_rule_off():
+    def checked(comment):
+        call = f"nn.dense(%x, %w, unit=5) {comment}"
+        return verdicts(f"def @main(%x: Tensor[(1, 4), float32], %w: Tensor[(5, 3), float32]) {{ {call} }}")
+
+    for comment, severity in (("", "error"), ("/* ty=Tensor[(1, 5), float32] */", "note")):
+        assert [found for found, message in checked(comment) if "has 4 features" in message] == [severity]

@@ -41,10 +41,12 @@ class Inference(NamedTuple):
     problems: list[Problem]
     #: The expressions whose annotations were put aside, because ``inputs`` changed what they follow from.
     stale: Container[Expr]
+    #: Notes on the calls that keep the type which another release of TVM gave them.
+    doubts: list[Problem]
 
 
 @pauses_collector
-def inference(node: Module | Expr, inputs: Mapping[str, Any] | None = None) -> Inference:
+def inference(node: Module | Expr, inputs: Mapping[Any, Any] | None = None) -> Inference:
     """The types and the mistakes of a program. This changes nothing, and a mistake does not raise."""
     if inputs is None or inputs == {}:
         return _solved(node, {}, ())
@@ -57,7 +59,8 @@ def _solved(node: Module | Expr, inputs: Mapping[Var, Type], stale: Container[Ex
     solver = Solver(node if isinstance(node, Module) else None, inputs, stale)
     order = solver.solve(roots_of(node))
     types = solver.types(order)
-    return Inference(order, types, solver.results(types), in_reading_order(solver.problems.values()), stale)
+    problems = in_reading_order(solver.problems.values())
+    return Inference(order, types, solver.results(types), problems, stale, solver.doubts())
 
 
 def _built_for_other_types(node: Module | Expr, found: Inference) -> Iterator[Problem]:

@@ -29,25 +29,36 @@ from relaytext.op.registry import operator_of
 from relaytext.wording import clip, near_miss
 
 
-def changed_inputs(node: Module | Expr, inputs: Mapping[str, Any]) -> dict[Var, Type]:
+def changed_inputs(node: Module | Expr, inputs: Mapping[Any, Any]) -> dict[Var, Type]:
     """The parameters that ``inputs`` gives another type, and that type."""
     if not isinstance(inputs, Mapping):
         raise RelayTypeError("inputs maps the names of parameters to shapes or types")
     entry = node["main"] if isinstance(node, Module) else node
-    by_name = defaultdict(list)
-    for var in entry.params if isinstance(entry, Function) else free_vars(entry):
-        by_name[var.name_hint].append(var)
-    changed = {}
-    for key, given in inputs.items():
-        name = str(key) if str(key) in by_name else str(key).removeprefix("%")
-        if name not in by_name:
-            raise RelayValueError(f"there is no parameter %{clip(name)}{near_miss(name, by_name, '%')}")
-        if len(by_name[name]) > 1:
-            raise RelayValueError(f"{len(by_name[name])} parameters have the name %{clip(name)}")
-        (var,) = by_name[name]
-        if (new := _as_type(var, given)) != var.type_annotation:
-            changed[var] = new
-    return changed
+    params = [*(entry.params if isinstance(entry, Function) else ()), *free_vars(entry)]
+    given = {var: _as_type(var, new) for var, new in by_parameter(params, inputs).items()}
+    return {var: new for var, new in given.items() if new != var.type_annotation}
+
+
+def by_parameter(params: Sequence[Var], given: Mapping[Any, Any]) -> dict[Var, Any]:
+    """What is given by name, with or without its ``%``, or by variable, each under its parameter."""
+    known: dict[Any, list[Var]] = {param: [param] for param in params}
+    for param in params:
+        known.setdefault(param.name_hint, []).append(param)
+    found = {}
+    for key, value in given.items():
+        name = (
+            key if key in known else (key.name_hint if isinstance(key, Var) else str(key)).removeprefix("%")
+        )
+        if name not in known:
+            offer = near_miss(name, [param.name_hint for param in params], "%")
+            raise RelayValueError(f"there is no parameter %{clip(name)}{offer}")
+        param, *namesakes = known[name]
+        if namesakes:
+            raise RelayValueError(f"{len(namesakes) + 1} parameters have the name %{clip(name)}")
+        if param in found:
+            raise RelayValueError(f"%{clip(param.name_hint)} is given twice")
+        found[param] = value
+    return found
 
 
 def _as_type(var: Var, given: Any) -> Type:

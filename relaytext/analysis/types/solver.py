@@ -146,6 +146,10 @@ class Solver:
                 results[function] = self._completed(function, term, {}) or written
         return results
 
+    def doubts(self) -> list[Problem]:
+        """A note on each call of another release that TVM 0.19 would refuse, or give another type."""
+        return [problem(call, message, "note") for call, message in self._typer.doubts.items()]
+
     def forget(self) -> None:
         """Start again, but for what is known of operators."""
         for table in (self.terms, self.problems, self._signatures, self._results):

@@ -7,6 +7,7 @@ from operator import is_
 from typing import Any, TypeAlias
 
 from relaytext.ir import (
+    Constructor,
     FuncType,
     GlobalTypeVar,
     OpaqueType,
@@ -15,6 +16,7 @@ from relaytext.ir import (
     TupleType,
     Type,
     TypeCall,
+    TypeData,
     TypeVar,
 )
 from relaytext.ir.limits import check_extent
@@ -164,6 +166,12 @@ def instantiated(function: Compound, given: Iterable[Term] = ()) -> Sequence[Ter
     rest = iter(given)
     names = {param.name_hint: next(rest, None) or Hole() for param in function.detail}
     return [mapped(part, names) for part in function.parts]
+
+
+def field_types(data: TypeData, constructor: Constructor, args: Sequence[Type]) -> list[Type | None]:
+    """The types of a constructor's fields, where its data type has these arguments."""
+    names = dict(zip([var.name_hint for var in data.type_vars], args, strict=False))
+    return [as_type(mapped(field, names)) for field in constructor.inputs]
 
 
 def as_term(written: Type) -> Term:

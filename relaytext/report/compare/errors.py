@@ -1,0 +1,125 @@
+"""How far two values are apart."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy
+
+from relaytext.evaluation.values import ConstructorValue, Value, described, fields_of, holds_floats
+from relaytext.op.arrays import Array, name_of_dtype
+
+#: By default two floats may differ by this share of their tensor's largest. A sum in another order does.
+_TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
+_EIGHT_BIT_TOLERANCE = 0.25
+_MOST_NAMED_LEVELS = 8
+ALL_ZERO = "the results are all zero"
+
+
+class Difference(NamedTuple):
+    """How a tensor differs from the one that is wanted."""
+
+    #: The largest difference over the largest finite magnitude that is wanted.
+    error: float
+    #: Words that follow the name of the tensor.
+    words: str
+    #: True if no tolerance excuses it.
+    is_fatal: bool = False
+
+    def exceeds(self, tol: float) -> bool:
+        return self.is_fatal or self.error > tol
+
+
+class Pair(NamedTuple):
+    """Two parts of two results that stand in the same place."""
+
+    name: str
+    wanted: Value
+    found: Value
+
+
+def tolerance_of(array: Array) -> float:
+    return _TOLERANCES.get(name_of_dtype(array.dtype), _EIGHT_BIT_TOLERANCE) if holds_floats(array) else 0.0
+
+
+def pairs_in(wanted: Value, found: Value, name: str = "the result") -> Iterator[Pair]:
+    """The tensors of two values side by side, and the parts that differ in form, from left to right."""
+    stack, seen = [(Pair(name, wanted, found), 0)], set()
+    while stack:
+        pair, level = stack.pop()
+        if (key := (id(pair.wanted), id(pair.found))) in seen:
+            continue
+        seen.add(key)
+        if isinstance(pair.wanted, numpy.ndarray) or _form(pair.wanted) != _form(pair.found):
+            yield pair
+            continue
+        fields = enumerate(zip(fields_of(pair.wanted), fields_of(pair.found), strict=True))
+        for index, (ours, theirs) in reversed(list(fields)):
+            inner = (
+                f"field {index} of {pair.name}" if level < _MOST_NAMED_LEVELS else f"a field deep in {name}"
+            )
+            stack.append((Pair(inner, ours, theirs), level + 1))
+
+
+def _form(value: Value) -> object:
+    return type(value), value.name_hint if isinstance(value, ConstructorValue) else "", len(fields_of(value))
+
+
+def difference(wanted: Value, found: Value) -> Difference:
+    are_arrays = isinstance(wanted, numpy.ndarray) and isinstance(found, numpy.ndarray)
+    if not are_arrays or (wanted.shape, wanted.dtype) != (found.shape, found.dtype):
+        return Difference(math.inf, f"is {described(found)}, not {described(wanted)}", is_fatal=True)
+    if numpy.array_equal(wanted, found):
+        return Difference(0.0, "is equal")
+    ours, theirs = wanted.astype("float64").ravel(), found.astype("float64").ravel()
+    if not holds_floats(wanted):
+        error = relative_error(ours, theirs)
+        count = numpy.count_nonzero(wanted != found)
+        return Difference(error, f"differs in {count:,} of its {wanted.size:,} integers", is_fatal=True)
+    finite = numpy.isfinite(ours) & numpy.isfinite(theirs)
+    misplaced = ~finite & (ours != theirs) & ~(numpy.isnan(ours) & numpy.isnan(theirs))
+    if misplaced.any():
+        at = misplaced.argmax()
+        return Difference(math.inf, f"has {theirs[at]:.6g} where {ours[at]:.6g} should be", is_fatal=True)
+    error = relative_error(ours[finite], theirs[finite])
+    if math.isinf(error):
+        return Difference(
+            error, f"has {theirs[finite][abs(theirs[finite]).argmax()]:.6g} where all should be 0"
+        )
+    return Difference(error, f"is off by {percent(error)} of its largest value" if error else "is equal")
+
+
+def why_blank(arrays: Iterable[Array]) -> str | None:
+    """Why some tensors would be the same after almost any mistake, or None if they would not."""
+    arrays = [array for array in arrays if array.size]
+    if not arrays:
+        return "the results are empty"
+    finite = [array[numpy.isfinite(array)] if holds_floats(array) else array for array in arrays]
+    if not any(array.size for array in finite):
+        return "no result is finite"
+    return None if any(array.any() for array in finite) else ALL_ZERO
+
+
+def relative_error(wanted: Array, found: Array) -> float:
+    with numpy.errstate(all="ignore"):
+        apart, largest = abs(wanted - found).max(initial=0), abs(wanted).max(initial=0)
+        return float(apart / largest) if apart else 0.0
+
+
+def cosine(wanted: Array, found: Array) -> float:
+    """The cosine of the angle between two tensors as vectors, over the elements that are finite in both."""
+    ours, theirs = wanted.astype("float64").ravel(), found.astype("float64").ravel()
+    finite = numpy.isfinite(ours) & numpy.isfinite(theirs)
+    ours, theirs = (each[finite] / (abs(each[finite]).max(initial=0) or 1) for each in (ours, theirs))
+    lengths = math.sqrt((ours @ ours) * (theirs @ theirs))
+    return float(ours @ theirs) / lengths if lengths else float(numpy.array_equal(ours, theirs))
+
+
+def percent(share: float) -> str:
+    """
+    >>> percent(0.3141), percent(0.000123), percent(25)
+    ('31%', '0.012%', '2,500%')
+    """
+    return f"{share:,.0%}" if 0.1 <= share < 1e6 else f"{100 * share:.2g}%"

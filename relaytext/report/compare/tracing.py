@@ -1,0 +1,174 @@
+"""Finding the first call of one run whose value another run does not have.
+
+Two programs that compute the same may share no structure, spans or layouts. So values are matched by what no
+change of layout alters: their size, quantiles and mean. Whatever feeds a value that has a match is excused,
+since it is a way to the right value. Of the rest, the first that depends on the data is to blame.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy
+
+from relaytext.evaluation.machine import Program
+from relaytext.evaluation.uses import MOVING, numbers_read_by
+from relaytext.evaluation.values import Value, arrays_in
+from relaytext.ir import Call, Var
+from relaytext.ir.order import post_order
+from relaytext.op.arrays import Array
+from relaytext.report.compare.errors import relative_error, tolerance_of
+
+#: Later values of a long loop are not looked at.
+_MAX_VALUES = 100_000
+_QUANTILES = numpy.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])
+_SAMPLES = 128
+#: A value with fewer elements can match by chance, so it excuses nothing.
+_TELLING_SIZE = 8
+#: A summary moves less than the element that moves most, so it is held to this share of the tolerance.
+_SUMMARY_SHARE = 0.2
+
+
+class Computed(NamedTuple):
+    """One tensor that a call gave."""
+
+    call: Call
+    shape: tuple[int, ...]
+    #: The mean and then the quantiles of its finite elements.
+    summary: Array
+    #: How many elements it has, and how many of them are finite.
+    counts: tuple[int, int]
+    #: Some elements at fixed places, which tell their order.
+    samples: Array
+    #: The positions in the trace of the tensors that it was computed from.
+    sources: Sequence[int]
+    depends_on_data: bool
+    #: That of the coarsest dtype in which anything on the way to it was computed.
+    tolerance: float
+
+    @property
+    def magnitude(self) -> float:
+        return float(max(abs(self.summary[1]), abs(self.summary[-1])))
+
+    @property
+    def is_telling(self) -> bool:
+        return self.counts[1] >= _TELLING_SIZE and bool(self.summary[1] != self.summary[-1])
+
+
+class Trace:
+    """A summary of each tensor that a run computes, in order."""
+
+    def __init__(self, program: Program, values: Mapping[Var, Value], data: Container[Var]) -> None:
+        """``data`` has the parameters that are not weights."""
+        self.computed: list[Computed] = []
+        #: By the address of an array. A new one that takes over an address is always entered anew.
+        self._positions: dict[int, int] = {}
+        self._data = {id(array) for var, value in values.items() if var in data for array in arrays_in(value)}
+        self.result = program.run(values, self._add)
+
+    def position_of(self, array: Value) -> int | None:
+        return self._positions.get(id(array))
+
+    def _add(self, call: Call, args: Sequence[Value], value: Value) -> None:
+        read = [id(array) for arg in numbers_read_by(call, args) for array in arrays_in(arg)]
+        sources = [self._positions[key] for key in read if key in self._positions]
+        before = [self.computed[source] for source in sources]
+        on_data = not self._data.isdisjoint(read) or any(each.depends_on_data for each in before)
+        inherited = max([each.tolerance for each in before], default=0.0)
+        arrays = list(arrays_in(value))
+        if isinstance(value, tuple) and str(call.op_name).startswith("nn."):
+            arrays, others = arrays[:1], arrays[1:]  # a batch norm hands its statistics back as they came
+            for array in others:
+                self._positions.pop(id(array), None)
+        for array in arrays:
+            if id(array) in read:  # an annotation gives its argument back
+                continue
+            if len(self.computed) >= _MAX_VALUES:
+                self._positions.pop(id(array), None)
+                continue
+            self._positions[id(array)] = len(self.computed)
+            tolerance = inherited if call.op_name in MOVING else max(inherited, tolerance_of(array))
+            self.computed.append(
+                Computed(call, array.shape, *_summarized(array), sources, on_data, tolerance)
+            )
+
+    def feeding(self, positions: Iterable[int]) -> list[int]:
+        """Some tensors and all that they were computed from."""
+        return post_order(positions, lambda position: self.computed[position].sources)
+
+
+def _summarized(array: Array) -> tuple[Array, tuple[int, int], Array]:
+    flat = array.ravel()
+    numbers = flat if flat.dtype in (numpy.float32, numpy.float64) else flat.astype("float64")
+    finite = numpy.sort(numbers[numpy.isfinite(numbers)])
+    summary = numpy.zeros(1 + len(_QUANTILES))
+    if len(finite):
+        summary[0], summary[1:] = (
+            finite.mean(dtype="float64"),
+            finite[(_QUANTILES * (len(finite) - 1)).astype(int)],
+        )
+    samples = numpy.nan_to_num(numbers[_sampled_places(flat.size)], posinf=0, neginf=0)
+    return summary, (flat.size, len(finite)), samples
+
+
+@lru_cache(maxsize=256)
+def _sampled_places(size: int) -> Array:
+    return (
+        numpy.arange(size) if size <= _SAMPLES else numpy.random.default_rng(0).integers(size, size=_SAMPLES)
+    )
+
+
+class _Index:
+    """The tensors of a trace by their size, in the order of their means."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._by_counts: dict[tuple[int, int], list[Computed]] = {}
+        for each in sorted(trace.computed, key=_mean):
+            self._by_counts.setdefault(each.counts, []).append(each)
+
+    def has(self, found: Computed, tol: float, in_order: bool) -> bool:
+        alike, slack = self._by_counts.get(found.counts, []), tol * found.magnitude
+        margin = slack * _SUMMARY_SHARE
+        start, end = (
+            bisect_left(alike, _mean(found) - margin, key=_mean),
+            bisect_right(alike, _mean(found) + margin, key=_mean),
+        )
+        for position in range(start, end):
+            other = alike[position]
+            is_close = abs(other.summary - found.summary).max() <= margin
+            if is_close and not (in_order and abs(other.samples - found.samples).max(initial=0) > slack):
+                return True
+        return False
+
+    def distance(self, found: Computed) -> float | None:
+        """About how far a tensor is from the nearest one of its shape."""
+        alike = [each for each in self._by_counts.get(found.counts, []) if each.shape == found.shape]
+        return min([relative_error(each.samples, found.samples) for each in alike], default=None)
+
+
+def _mean(computed: Computed) -> float:
+    return float(computed.summary[0])
+
+
+def first_wrong(
+    a: Trace, b: Trace, wrong: Sequence[Value], tol: float | None
+) -> tuple[Call, float | None] | None:
+    """The call of ``b`` to blame for the ``wrong`` tensors of its result, and about how far off it is."""
+    index, ends = _Index(a), [b.position_of(array) for array in wrong]
+    suspects = sorted(b.feeding([end for end in ends if end is not None]))
+    # The second round tells apart tensors that have the same elements in another order.
+    for in_order in (False, True):
+        matched = set()
+        for position in suspects:
+            found = b.computed[position]
+            if index.has(found, found.tolerance if tol is None else tol, in_order):
+                matched.add(position)
+        telling = [position for position in matched if b.computed[position].is_telling]
+        excused = matched.union(b.feeding(telling))
+        if left := [b.computed[position] for position in suspects if position not in excused]:
+            first = next((each for each in left if each.depends_on_data), left[0])
+            return first.call, index.distance(first)
+    return None
