@@ -20,27 +20,28 @@ _RELAY = """Var Constant Constructor Clause PatternWildcard PatternVar PatternTu
 _SHARED = "Op GlobalVar GlobalTypeVar TypeVar TypeCall TupleType FuncType"
 
 
-def _is_compound(kind: type[ir.Expr]) -> bool:
-    return kind.__name__ in expr.__all__ and not kind.is_atom
-
-
+_COMPOUND = [
+    kind
+    for kind in map(vars(expr).get, expr.__all__)
+    if isinstance(kind, type) and issubclass(kind, ir.Expr) and not kind.is_atom
+]
 #: The declared kinds, by TVM's names for them.
 KINDS: dict[str, type[Node]] = {
-    **{f"relay.{kind.__name__}": kind for kind in ir.Expr.__subclasses__() if _is_compound(kind)},
+    **{f"relay.{kind.__name__}": kind for kind in _COMPOUND},
     **{f"relay.{name}": getattr(ir, name) for name in _RELAY.split()},
     **{name: getattr(ir, name) for name in _SHARED.split()},
 }
 _TYPE_KEYS: dict[type, str] = {
     **{kind: key for key, kind in KINDS.items()},
-    **{
-        str: "runtime.String",
-        tuple: "Array",
-        ir.Attrs: "Map",
-        ir.Tensor: "runtime.NDArray",
-        ir.Any: "tir.Any",
-    },
-    **{bool: "IntImm", int: "IntImm", ir.IntImm: "IntImm", float: "FloatImm", ir.FloatImm: "FloatImm"},
-    **{Target: "Target", VirtualDevice: DEVICE},
+    **dict.fromkeys([bool, int, ir.IntImm], "IntImm"),
+    **dict.fromkeys([float, ir.FloatImm], "FloatImm"),
+    str: "runtime.String",
+    tuple: "Array",
+    ir.Attrs: "Map",
+    ir.Tensor: "runtime.NDArray",
+    ir.Any: "tir.Any",
+    Target: "Target",
+    VirtualDevice: DEVICE,
 }
 _FIELD_KEYS = {"checked_type": "_checked_type_", "virtual_device": "virtual_device_"}
 _ONLY_IN_TEXT = ("source", "at", "spelling", "implicit")
