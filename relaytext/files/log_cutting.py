@@ -35,7 +35,7 @@ def indent_of(line: str) -> int:
     return len(line) - len(line.lstrip())
 
 
-class Cutter:
+class DumpCutter:
     """Takes the lines of one dump. What follows the dump on its last line is put back for the next search."""
 
     def __init__(self, lines: Window, row: int, column: int) -> None:

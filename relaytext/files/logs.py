@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from relaytext.errors import ParseError, RelayTypeError, Source
-from relaytext.files.log_cutting import Cutter, indent_of
+from relaytext.files.log_cutting import DumpCutter, indent_of
 from relaytext.files.log_lines import Window, lines_of
 from relaytext.ir import Module
 from relaytext.syntax.grammar.lexer import is_comment, lexer_for
@@ -72,7 +72,7 @@ def read_log(text: str | io.TextIOBase, *, name: str | None = None) -> Iterator[
             between.append(lines[row])
             row += 1
             continue
-        cutter = Cutter(lines, row, column)
+        cutter = DumpCutter(lines, row, column)
         label = _label(between, cutter)
         between.clear()
         code, row = cutter.cut()
@@ -158,7 +158,7 @@ def _with_free_variables(fragment: str) -> str:
     return "".join([*(f"free_var {name}; " for name in free), "\n", *pieces, fragment[done:]])
 
 
-def _label(between: Sequence[str], cutter: Cutter) -> str:
+def _label(between: Sequence[str], cutter: DumpCutter) -> str:
     """The last line that reads like a banner, with the rest of it, or else simply the last line."""
     lines = [*map(cutter.without_stamp, between), cutter.lead]
     worded = [" ".join(line[:1000].split())[:300] for line in lines if any(map(str.isalpha, line[:300]))][-3:]

@@ -7,6 +7,7 @@ import math
 import os
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import IO, Any
 
 from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError
@@ -63,6 +64,27 @@ def _into_block(file: io.BufferedReader) -> memoryview:
 
 def read_params(data: bytes | memoryview, file_name: str) -> dict[str, Tensor]:
     return _read(memoryview(data), file_name, _as_tensor)
+
+
+def read_array(data: bytes, file_name: str) -> Tensor:
+    """The one array in a ``.npy`` file."""
+    if not data.startswith(b"\x93NUMPY"):
+        raise RelayValueError(f"{file_name}: this is not one of numpy's .npy files")
+    try:
+        with _damage_reported(".npy"):
+            return _read_npy(io.BytesIO(data), len(data), "the array")
+    except RelayTextError as error:
+        raise RelayValueError(f"{file_name}: {error}") from None
+
+
+@contextmanager
+def _damage_reported(suffix: str) -> Iterator[None]:
+    try:
+        yield
+    except (RelayTextError, MemoryError):
+        raise
+    except Exception as error:  # zipfile, zlib and numpy have a dozen kinds of error for a damaged file
+        raise RelayValueError(f"this {suffix} is cut short or damaged: {clip(str(error), 100)}") from None
 
 
 def _read(data: memoryview, file_name: str, unpack: _Unpacker) -> dict[str, Any]:
@@ -150,21 +172,16 @@ def _as_tvm(params: Mapping[str, Any]) -> Pieces:
 def _read_npz(data: memoryview) -> Iterator[tuple[str, Tensor]]:
     import zipfile
 
-    try:
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            members = archive.infolist()
-            if sum(member.file_size for member in members) > MAX_UNPACKED:
-                raise RelayValueError(f"this unpacks to more than {MAX_UNPACKED:,} bytes")
-            for member in members:
-                name = member.filename.removesuffix(".npy")
-                if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise RelayValueError(f"{clip(name)} is compressed in a way that numpy does not use")
-                with archive.open(member) as stream:
-                    yield name, _read_npy(stream, member.file_size, name)
-    except (RelayTextError, MemoryError):
-        raise
-    except Exception as error:  # zipfile, zlib and numpy have a dozen kinds of error for a damaged file
-        raise RelayValueError(f"this .npz is cut short or damaged: {clip(str(error), 100)}") from None
+    with _damage_reported(".npz"), zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = archive.infolist()
+        if sum(member.file_size for member in members) > MAX_UNPACKED:
+            raise RelayValueError(f"this unpacks to more than {MAX_UNPACKED:,} bytes")
+        for member in members:
+            name = member.filename.removesuffix(".npy")
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise RelayValueError(f"{clip(name)} is compressed in a way that numpy does not use")
+            with archive.open(member) as stream:
+                yield name, _read_npy(stream, member.file_size, name)
 
 
 def _read_npy(stream: IO[bytes], size: int, name: str) -> Tensor:

@@ -12,7 +12,7 @@ from relaytext.files.disk import check_writable, descriptor_of, is_same_file, wr
 from relaytext.files.kinds import PARAMS_MAGIC, PathLike, is_weights, suffix_of
 from relaytext.files.kinds import is_archive as is_archive
 from relaytext.ir import Expr, Module, structural_equal, walk
-from relaytext.syntax.json.exchange import load_json, save_json
+from relaytext.syntax.json.exchange import json_for_tvm, load_json, save_json
 from relaytext.syntax.parse.reader import parse
 from relaytext.syntax.print.writer import Printed, StyleName, write
 
@@ -78,7 +78,7 @@ def write_program(
     origins = _origins(node) if os.path.isfile(path) else []
     if is_json(path):
         texts = [name for name in (*origins, *inputs) if not is_json(name)]
-        write_file(path, save_json(node).encode(), texts)
+        write_file(path, (json_for_tvm(node) if style == "tvm" else save_json(node)).encode(), texts)
         return None
     if descriptor_of(path) is None and any(is_same_file(path, name) for name in origins):
         return _write_over_origin(node, path, style)

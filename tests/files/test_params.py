@@ -12,6 +12,7 @@ import pytest
 from support import CORPUS
 
 import relaytext as rt
+from relaytext.files.params import read_array
 
 WEIGHTS = {
     "größe/w:0": numpy.arange(6, dtype=">f4").reshape(2, 3).T,
@@ -188,3 +189,11 @@ def test_arrays_are_aligned_writable_and_apart(saved, length):
     assert all(array.flags.aligned for array in loaded.values())
     loaded["b"][:] = 7
     assert [array.sum() for array in loaded.values()] == [length, 21, length]
+
+
+def test_one_array_is_read_whole_or_refused():
+    numpy.save(buffer := io.BytesIO(), numpy.arange(3))
+    assert read_array(buffer.getvalue(), "x.npy").numpy().tolist() == [0, 1, 2]
+    for length in (3, 20, -1):
+        with pytest.raises(rt.RelayTextError, match=r"^x\.npy: "):
+            read_array(buffer.getvalue()[:length], "x.npy")

@@ -67,3 +67,21 @@ def test_absent_metadata_is_named():
 def test_the_least_float32_is_printed_in_digits_that_do_not_exceed_it():
     least = rt.parse_expr("-3.4028235e+38f")
     assert float(rt.print(least, style="tvm").split()[-1].removesuffix("f")) == least.data.item()
+
+
+@pytest.mark.parametrize(
+    ("call", "written"),
+    [
+        ("strided_slice(%x, begin=[0], end=[1], axes=None)", "strides=[1]"),
+        ("argsort(%x)", 'dtype="int32"'),
+        ("image.resize2d(%x, size=[2, 2])", "roi=[0f, 0f, 0f, 0f]"),
+        ("nn.conv2d_transpose(%x, %x, groups=2)", "channels=8, kernel_size=[3, 3]"),
+        ("qnn.conv2d(%x, %x, 0, 0, 1f, 1f)", "padding=[0, 0, 0, 0], channels=4, kernel_size=[3, 3]"),
+    ],
+)
+def test_what_we_assume_and_tvm_does_not_is_written_out(tmp_path, call, written):
+    module = rt.parse(f"def @main(%x: Tensor[(4, 4, 3, 3), int8]) {{ {call} }}")
+    assert written in rt.print(module, style="tvm")
+    assert written not in rt.print(module)
+    rt.save(module, tmp_path / "a.json", style="tvm")
+    assert rt.structural_equal(rt.load(tmp_path / "a.json"), rt.parse(rt.print(module, style="tvm")))

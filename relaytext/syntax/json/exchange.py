@@ -8,6 +8,7 @@ from typing import Any
 
 from relaytext.collector import pauses_collector
 from relaytext.errors import RelayTextError, RelayTypeError, Source
+from relaytext.ir import Expr, Module
 from relaytext.syntax.json.decode import Decoder
 from relaytext.syntax.json.encode import Encoder
 from relaytext.syntax.json.text import compact, located, read_graph
@@ -50,7 +51,14 @@ def from_tvm(node: Any) -> Any:
 def to_tvm(node: Any) -> Any:
     """One of relaytext's modules, expressions, devices or targets as TVM's."""
     # tvm.ir.load_json would first rewrite the text with escapes that TVM's own reader does not know.
-    return _tvm().get_global_func("node.LoadJSON")(save_json(node))
+    return _tvm().get_global_func("node.LoadJSON")(json_for_tvm(node))
+
+
+def json_for_tvm(node: Any) -> str:
+    """``save_json``, with the attributes written out that we assume and TVM does not."""
+    from relaytext.op.assumed import with_assumed_attributes
+
+    return save_json(with_assumed_attributes(node) if isinstance(node, (Module, Expr)) else node)
 
 
 def _tvm() -> Any:

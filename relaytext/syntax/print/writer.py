@@ -56,6 +56,10 @@ def write(node: Module | Expr, style: StyleName, keep_comments: bool = False) ->
     """Like ``print``. The default style always keeps comments."""
     if not isinstance(node, (Module, Expr)):
         raise RelayTypeError(f"expected a module or an expression to print, not {type(node).__name__}")
+    if style == "tvm":
+        from relaytext.op.assumed import with_assumed_attributes
+
+        node = with_assumed_attributes(node)
     file = _laid_out(node, _style_class(style), keep_comments)
     return Printed("".join([file.code, *file.trailer()]), file.renamed())
 
