@@ -9,7 +9,6 @@ import sys
 
 from relaytext.analysis import Problem
 from relaytext.analysis.checks import old_attributes
-from relaytext.analysis.devices.annotations import regions_of
 from relaytext.analysis.devices.conflicts import missing_copies
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.places import Placement, placement_of, types_in
@@ -28,9 +27,7 @@ from relaytext.wording import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", help="a planned or partitioned program, or - for standard input"
-    )
+    parser.add_argument("file", metavar="FILE", help="a program, or - for standard input")
     parser.add_argument("--json", action="store_true", help="print everything, as JSON")
     parser.add_argument("--why", metavar="NODE", help=f"explain the device of one value: {nodes.HELP}")
     add_targets(parser, required=False)
@@ -69,20 +66,14 @@ def _summarise(args: argparse.Namespace, mod: Module) -> int:
     constraints, types = Constraints(mod), types_in(mod)
     errors = _errors(constraints)
     places = placement_of(constraints.read_as_planned(), types)
-    if not constraints.is_planned and not regions_of(mod):
-        if args.json:
-            print(json.dumps({"planned": False}))
-        advice = f"{name_of(args.file)} is not planned yet. To give every value a device:"
-        print(
-            advice, f"  {_plan_command(args.file, places)}", sep="\n", file=sys.stderr if args.json else None
-        )
-        return FOUND
     report = device_report(mod, places, types)
-    print(
-        json.dumps({"planned": constraints.is_planned, **report}, indent=2)
-        if args.json
-        else report_text(report)
-    )
+    if args.json:
+        print(json.dumps({"planned": constraints.is_planned, **report}, indent=2))
+    else:
+        print(report_text(report))
+    if not constraints.is_planned and not report["regions"]:
+        advice = f"{name_of(args.file)} is not planned yet. To give every value a device:"
+        print(f"\n{advice}\n  {_plan_command(args.file, places)}", file=sys.stderr if args.json else None)
     return _status(errors)
 
 

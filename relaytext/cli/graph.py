@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import argparse
-from pathlib import Path
+import sys
 
 from relaytext.cli import FINE
 from relaytext.cli.inputs import name_of, read_input
 from relaytext.errors import RelayValueError
-from relaytext.files.disk import write_file
-from relaytext.report.dot import render
+from relaytext.files.disk import check_writable, write_file
+from relaytext.files.kinds import suffix_of
+from relaytext.report.dot import is_large, render
 from relaytext.report.graph import to_dot
+
+_LARGE = "Graphviz may take long on so large a graph. --fold, or a part from `relaytext extract`, is quicker."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,20 +25,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default="-",
         help="a .dot, .svg or .png file (images need Graphviz); without it, DOT goes to standard output",
     )
+    parser.add_argument("--fold", action="store_true", help="draw each region and composite as one box")
 
 
 def run(args: argparse.Namespace) -> int:
-    kind = Path(args.output).suffix.lower()[1:]
-    if args.output != "-" and kind not in ("dot", "svg", "png"):
-        raise RelayValueError(f"{args.output}: the name of the output must end in .dot, .svg or .png")
-    dot = to_dot(read_input(args.file))
+    image_format, inputs = suffix_of(args.output)[1:], [name_of(args.file)]
+    if args.output != "-":
+        if image_format not in ("dot", "svg", "png"):
+            raise RelayValueError(f"{args.output}: the name of the output must end in .dot, .svg or .png")
+        check_writable(args.output, inputs, "a picture")
+    dot = to_dot(read_input(args.file), fold=args.fold)
     if args.output == "-":
         print(dot, end="")
+    elif image_format == "dot":
+        write_file(args.output, dot.encode(), inputs, "a picture")
     else:
-        write_file(
-            args.output,
-            dot.encode() if kind == "dot" else render(dot, kind),
-            [name_of(args.file)],
-            "a picture",
-        )
+        if is_large(dot):
+            print(_LARGE, file=sys.stderr)
+        write_file(args.output, render(dot, image_format), inputs, "a picture")
     return FINE

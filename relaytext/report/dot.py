@@ -17,6 +17,8 @@ node [fontname="Helvetica", fontsize=11, shape=box, style="filled,rounded", colo
 edge [fontname="Helvetica", fontsize=9, color="#555555", fontcolor="#555555", arrowsize=0.6]"""
 #: A larger picture is scaled down to this, since its pixels would take gigabytes.
 _MAX_PNG_INCHES = 125
+#: Beyond this many nodes and edges, a layout takes seconds.
+_MANY_STATEMENTS = 5000
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
@@ -74,9 +76,15 @@ class Dot:
         return "\n".join([*lines, *self._edges, "}\n"])
 
 
+def is_large(dot: str) -> bool:
+    return dot.count("\n") > _MANY_STATEMENTS
+
+
 def render(dot: str, image_format: str) -> bytes:
     """The image that Graphviz makes of a graph."""
-    command = ["dot", f"-T{image_format}", *[f"-Gsize={_MAX_PNG_INCHES}"] * (image_format == "png")]
+    command = ["dot", f"-T{image_format}"]
+    if image_format == "png":
+        command.append(f"-Gsize={_MAX_PNG_INCHES}")
     try:
         done = subprocess.run(command, input=dot.encode(), capture_output=True)
         if done.returncode:  # its routing of curves fails on some large graphs

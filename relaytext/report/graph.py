@@ -13,6 +13,7 @@ from relaytext.analysis.devices.places import placement_of, read_devices, types_
 from relaytext.ir import Expr, Function
 from relaytext.ir.order import post_order
 from relaytext.report.dot import Cluster, Dot
+from relaytext.report.folds import Folds
 from relaytext.report.groups import Groups, partitions_of
 from relaytext.report.kernels import Kernels
 from relaytext.report.spelling import NAMED, Plain, keyword
@@ -26,15 +27,17 @@ _COPY = "#c0392b"
 _LONGEST_EDGE = 40
 
 
-def to_dot(mod: ir.Module) -> str:
+def to_dot(mod: ir.Module, *, fold: bool = False) -> str:
     """A node for each operator, coloured by device, and a cluster for each inner function.
+
+    With ``fold``, each call of a region or a composite is one box.
 
     >>> from relaytext import parse
     >>> dot = to_dot(parse("fn (%x: Tensor[(6), int8]) { exp(%x) }"))
     >>> [line for line in dot.splitlines() if "->" in line]
     ['n0 -> n1 [label=" 6 int8"]', 'n1 -> n2 [label=" 6 int8"]']
     """
-    return _Drawing(mod).text()
+    return _Drawing(mod, fold).text()
 
 
 class _Output(NamedTuple):
@@ -45,7 +48,7 @@ class _Output(NamedTuple):
 
 
 class _Drawing:
-    def __init__(self, mod: ir.Module) -> None:
+    def __init__(self, mod: ir.Module, fold: bool) -> None:
         self._style, self._dot = Plain(), Dot()
         self._graph = graph = ir.Graph(mod)
         self._types = types_in(mod)
@@ -55,11 +58,13 @@ class _Drawing:
         self._names: dict[Expr, str] = {function: name for name, function in mod.functions.items()}
         self._colours: dict[VirtualDevice | str, str] = {}
         self._numbers: dict[Expr, int] = {}
-        self._groups = Groups(graph, partitions_of(mod))
+        self._folds = Folds(graph, is_on=fold)
+        self._groups = Groups(graph, partitions_of(mod), closed=self._folds.hidden)
         self._outputs = self._find_outputs()
 
     def text(self) -> str:
         hidden = {*self._outputs, *self._groups.all, *self._groups.packs, *self._kernels.hidden}
+        hidden |= self._folds.hidden
         drawn = [node for node in self._graph.order if node not in hidden]
         edges = [(role, source, node) for node in drawn for role, source in self._inputs(node)]
         for node in drawn:
@@ -130,7 +135,9 @@ class _Drawing:
     def _find_clusters(self) -> dict[Expr, Cluster]:
         """A node goes in the innermost function that holds all its uses."""
         functions = [node for node in reversed(self._graph.order) if type(node) is Function]
-        if len(tops := [fn for fn in functions if fn in self._names and fn not in self._groups.all]) == 1:
+        functions = [function for function in functions if function not in self._folds.hidden]
+        tops = [fn for fn in functions if fn in self._names and fn not in self._groups.all]
+        if len(tops) == 1:  # it needs no frame
             functions.remove(tops[0])
         around = self._graph.enclosing(set(functions)) if functions else {}
         boxes: dict[Expr | None, Cluster] = {None: self._dot.top}
@@ -143,7 +150,8 @@ class _Drawing:
         if isinstance(node, ir.Call):
             kernel = self._kernels.calls.get(node)
             inputs = kernel.inputs if kernel else [("", arg) for arg in node.args]
-            callee = [] if isinstance(node.op, NAMED) else [("callee", node.op)]
+            is_named = isinstance(node.op, NAMED) or node in self._folds.calls
+            callee = [] if is_named else [("callee", node.op)]
             return [*callee, *((role, arg) for role, arg in inputs if not self._scalar(arg))]
         if isinstance(node, ir.If):
             return list(zip(("condition", "then", "else"), node.operands(), strict=True))
@@ -167,7 +175,7 @@ class _Drawing:
 
     def _owner(self, node: Expr) -> VirtualDevice | str:
         """The external compiler that takes a node, or else its device."""
-        region = self._regions.get(node)
+        region = self._regions.get(self._folds.calls.get(node, node))
         return region.compiler if region else self._devices.get(node, UNCONSTRAINED)
 
     def _look(self, node: Expr) -> dict[str, str]:
@@ -176,9 +184,17 @@ class _Drawing:
             return {
                 "label": f"device_copy\n{clip(str(copy.source))} → {clip(str(copy.destination))}{size}",
                 "fillcolor": f"{self._colour(copy.source)};0.5:{self._colour(copy.destination)}",
-                **{"gradientangle": "270", "style": "filled", "color": _COPY, "penwidth": "2"},
+                "gradientangle": "270",
+                "style": "filled",
+                "color": _COPY,
+                "penwidth": "2",
             }
         look = {"fillcolor": self._colour(self._owner(node))}
+        if function := self._folds.calls.get(node):
+            return look | {
+                "label": f"{self._title(function)}\n{self._folds.contents(node)}",
+                "penwidth": "2",
+            }
         if isinstance(node, ir.Call):
             name = clip(repr(node.op)) if isinstance(node.op, (*NAMED, ir.Var)) else "call"
             scalars = list(map(self._scalar, node.args))
@@ -187,9 +203,9 @@ class _Drawing:
             elif any(scalars):
                 shown = [self._style.value(scalar) if scalar else "·" for scalar in scalars]
                 name += f"({clip(', '.join(shown), 40)})"
-            return (
-                look | {"label": name} | ({"tooltip": clip(node.span.source_name, 200)} if node.span else {})
-            )
+            if node.span:
+                look["tooltip"] = clip(node.span.source_name, 200)
+            return look | {"label": name}
         if isinstance(node, (Function, ir.PrimFunc)):
             label = "result" if isinstance(node, Function) else f"{self._title(node)} (TIR)"
             return look | {"label": label, "shape": "ellipse", "peripheries": "2"}

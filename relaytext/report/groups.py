@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 from relaytext import ir
 from relaytext.ir.order import post_order
@@ -78,7 +78,8 @@ class Group:
 class Groups:
     """The inner functions that are called where they stand, and those of ``partitions`` that are called."""
 
-    def __init__(self, graph: ir.Graph, partitions: Partitions) -> None:
+    def __init__(self, graph: ir.Graph, partitions: Partitions, closed: Container[ir.Expr] = ()) -> None:
+        """The functions in ``closed`` are not seen through."""
         if partitions:
             named = [node.name_hint for node in graph.order if type(node) is ir.GlobalVar]
             graph = ir.Graph(*graph.roots, *(partitions[name] for name in named if name in partitions))
@@ -90,7 +91,8 @@ class Groups:
         self.stand_ins: dict[ir.Expr, ir.Expr] = {}
         #: The tuples that only pack the results of a partition.
         self.packs: set[ir.Expr] = set()
-        if calls := _only_calls(graph, partitions):
+        calls = {fn: call for fn, call in _only_calls(graph, partitions).items() if fn not in closed}
+        if calls:
             around = graph.enclosing(calls)
             for function in reversed(graph.order):
                 if (call := calls.get(function)) and isinstance(function, ir.Function):

@@ -9,7 +9,7 @@ from relaytext.analysis.devices.annotations import regions_of
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.reasons import chains, claimed
 from relaytext.analysis.problems import named
-from relaytext.ir import Call, Expr, Function, GlobalVar, Graph, Var
+from relaytext.ir import Call, Expr, Function, Graph, Var
 from relaytext.target import VirtualDevice
 from relaytext.wording import clip, printable
 
@@ -28,10 +28,9 @@ class _Explanation:
 
     def lines(self, node: Expr) -> Iterator[str]:
         constraints, subject = self._constraints, self._located(node)
-        callee = node.op if isinstance(node, Call) else node
-        if isinstance(callee, GlobalVar):
-            callee = constraints.functions.get(callee.name_hint, callee)
-        regions = regions_of(constraints.module)
+        graph = Graph(constraints.module)
+        callee = (graph.callee_of(node) if isinstance(node, Call) else graph.function_of(node)) or node
+        regions = regions_of(constraints.module, graph)
         if region := regions.get(node) or regions.get(callee):
             how = "is in" if node in regions and node is not region.function else "runs"
             yield f"{subject} is on {clip(region.compiler)}"
@@ -55,12 +54,11 @@ class _Explanation:
         if start is not node:
             yield f"  it is in {self._located(start)}"
         for claim, steps in found:
-            pronouns = chain(["it"] * (start is node), repeat("which"))
+            pronouns = chain(["it"] if start is node else [], repeat("which"))
             lines = [f"  {next(pronouns)} {relation} {self._located(to)}" for relation, to in steps]
             if len(lines) > _MOST_STEPS:
-                lines[_MOST_STEPS // 2 : -_MOST_STEPS // 2] = [
-                    f"  ... {len(lines) - _MOST_STEPS:,} more steps"
-                ]
+                half, gap = _MOST_STEPS // 2, f"  ... {len(lines) - _MOST_STEPS:,} more steps"
+                lines = [*lines[:half], gap, *lines[-half:]]
             yield from lines
             says = "is annotated with" if isinstance(claim.node, Var) else "asks for"
             says = "has its result annotated with" if isinstance(claim.node, Function) else says

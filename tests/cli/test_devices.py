@@ -39,7 +39,14 @@ def test_the_table(devices):
 
 def test_json(devices):
     report = json.loads(devices(PLANNED, "--json")[1])
-    assert report["devices"][1] == {"device": "cuda:0", "target": None, "operators": {"add": 2, "log": 1}}
+    assert report["devices"][1] == {
+        "device": "cuda:0",
+        "target": None,
+        "operators": {"add": 2, "log": 1},
+        "composites": {},
+        "macs": 0,
+        "macs_percent": None,
+    }
     assert report["copies"] == [
         {"source": "cpu:0", "destination": "cuda:0", "bytes": 1200, "span": "stem", "line": 4}
     ]
@@ -47,7 +54,7 @@ def test_json(devices):
 
 def test_an_unplanned_module_gets_a_command_that_works(devices, capsys):
     status, out, _ = devices('def @main(%x) { exp(on_device(%x, virtual_device="cuda")) }')
-    assert status == 1
+    assert status == 0
     assert "is not planned yet" in out
     assert main(shlex.split(out.splitlines()[-1])[1:]) == 0
     assert "1 copy" in devices(capsys.readouterr().out)[1]
@@ -82,8 +89,8 @@ def test_a_partitioned_module_needs_no_plan(devices):
         "host        1  sign 1",
         "dsp         2  add 1, cast 1",
         "",
-        "compiler  calls  composite",
-        "dsp           1  dsp.widen",
+        "device  calls  composite",
+        "dsp         1  dsp.widen",
         "",
         "line  region  compiler  bytes in  bytes out  contents",
         "   2  @dsp_0  dsp              6         12  dsp.widen 1",
@@ -179,3 +186,46 @@ def test_sizes_are_inferred_also_beside_a_type_error(devices):
     report = json.loads(out)
     assert (status, report["regions"][0]["bytes_in"], report["regions"][0]["bytes_out"]) == (0, 6, 3)
     assert [row["type"] for row in report["not_offloaded"]] == [None, "Tensor[(3), int16]"]
+
+
+def test_before_partitioning_the_composites_and_the_other_calls_are_listed(devices):
+    text = 'def @main(%x) { let %f = fn (%p, Composite="dsp.abs") { abs(%p) }; log(%f(%f(%x))) }'
+    status, out, _ = devices(text, "--json")
+    report = json.loads(out)
+    assert (status, report["planned"], report["devices"][0]["composites"]) == (0, False, {"dsp.abs": 2})
+    assert [row["operator"] for row in report["not_offloaded"]] == ["log"]
+
+
+def test_a_region_in_a_let_has_its_symbol_and_all_its_calls(devices):
+    text = """def @main(%x: Tensor[(3), int8]) {
+      let %f = fn (%a, Compiler="dsp", global_symbol="dsp_7") {
+        sign(fn (%p, Composite="dsp.abs") { abs(%p) }(%a))
+      };
+      %f(%x)
+    }"""
+    assert "5  @dsp_7  dsp              3          3  dsp.abs 1, sign 1" in devices(text)[1]
+
+
+def test_a_lowered_module_shows_kernels_and_the_tensors_that_a_region_fills(devices):
+    text = """def @dsp_0(%a: Tensor[(3), int8], Extern=1) { cast(%a, dtype="int32") }
+    def @main(%x: Tensor[(3), int8], %y: Tensor[(3), int32], %z: Tensor[(3), int32]) {
+      let %u = vm.invoke_tvm_op(@dsp_0, (%x,), (%y,));
+      let %v = vm.invoke_tvm_op(@fused_abs, (%y,), (%z,));
+      let %w = memory.kill(%y);
+      %z
+    }"""
+    report = json.loads(devices(text, "--json")[1])
+    assert [(row["bytes_in"], row["bytes_out"]) for row in report["regions"]] == [(3, 12)]
+    assert [row["operator"] for row in report["not_offloaded"]] == ["@fused_abs"]
+
+
+def test_each_compiler_has_its_share_of_the_macs(devices):
+    text = """def @dsp_0(%a, %w, Compiler="dsp") { nn.dense(%a, %w) }
+    def @main(%x: Tensor[(1, 4), int8], %w: Tensor[(4, 4), int8]) {
+      nn.dense(@dsp_0(@dsp_0(@dsp_0(%x, %w), %w), %w), %w)
+    }"""
+    assert devices(text)[1].splitlines()[:3] == [
+        "device  calls   MACs  operators",
+        "host        1  25.0%  nn.dense 1",
+        "dsp         1  75.0%  nn.dense 1",
+    ]

@@ -156,3 +156,20 @@ def test_long_names_keep_their_ends_and_sizes_lose_their_widths():
 def test_shapes_are_inferred_as_far_as_the_operators_are_known():
     edges = Picture("fn (%x: Tensor[(2, 3), float32]) { log(mine(sum(%x, axis=[0]))) }").edges
     assert (edges["sum", "mine"], edges["mine", "log"]) == ("3", "")
+
+
+def test_folding_draws_each_region_and_composite_as_one_box():
+    text = """def @dsp_0(%a, %b, Compiler="dsp") { %b * %b * fn (%p, Composite="dsp.abs") { abs(%p) }(%a) }
+    def @main(%x, %w) { let %f = fn (%q, Composite="cpu.exp") { exp(%q) }; %f(log(@dsp_0(%f(%x), %w))) }"""
+    dot = to_dot(rt.parse(text), fold=True)
+    assert re.findall(r'^n\d+ \[.*?label="(.*?)"', dot, re.MULTILINE) == [
+        "%x",
+        r"cpu.exp\nexp",
+        r"@dsp_0\nmultiply×2, dsp.abs\n+ 1 input of its own",
+        "log",
+        r"cpu.exp\nexp",
+        "result",
+        "dsp",
+        "host",
+    ]
+    assert dot.count("->") == 5 + 1  # the last is within the legend

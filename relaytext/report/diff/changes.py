@@ -92,9 +92,12 @@ class Diff(Sequence[Change]):
     def __len__(self) -> int:
         return len(self._changes)
 
-    def render(self, colour: bool = False) -> str:
+    def render(self, colour: bool = False, most: int | None = None, more: str = "") -> str:
+        """Past the first ``most`` changes the rest are only counted, and ``more`` says how to see them."""
         lines = self._summary() if len(self) > _MOST_WITHOUT_SUMMARY else []
-        lines += [change.render(colour) for change in self._changes]
+        lines += [change.render(colour) for change in self._changes[:most]]
+        if most is not None and len(self) > most:
+            lines.append(f"... and {len(self) - most:,} more{more}")
         if self.only_rounding:
             lines.append("(only TVM's rounding to six digits differs: rtol=1e-5, or --rtol 1e-5, allows it)")
         if self._absent:
