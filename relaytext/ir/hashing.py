@@ -54,13 +54,15 @@ class _Tracer:
 
     def __init__(self, labeller: Labeller, spell_data: Callable[[Tensor | MetaRef], str]) -> None:
         self._labeller, self._spell_data = labeller, spell_data
-        #: The text of each kind of call and of each constant, since most of them recur.
+        #: The text of each kind of call, variable and constant, since most of them recur.
         self._texts: dict[Hashable, str] = {}
+        #: The keys hold the addresses of these scopes of type parameters, so they must stay alive.
+        self._scopes: list[object] = []
 
     def trace(self, root: Expr) -> str:
         labeller, texts = self._labeller, self._texts
         trace: list[str] = []
-        numbers: dict[Expr, int] = {}
+        met: dict[Expr, int] = {}
         stack: list[Any] = [root]
         while True:  # Python 3.11 leaves a loop with a condition unoptimised for its first eight calls
             if not stack:
@@ -69,24 +71,30 @@ class _Tracer:
             kind = type(node)
             if kind is ChainMap:  # the end of a generic function
                 labeller.type_vars = node
-            elif node in numbers:
-                trace.append(str(numbers[node]))
+            elif node in met:
+                trace.append(f"{met[node]}")
             elif kind is Call and type(node.op) is Op:  # as most nodes are
-                numbers[node] = len(numbers)
-                key = node.op.name, id(node.attrs), len(node.args)
-                if key not in texts:
-                    texts[key] = f"{node.label(labeller)!a}, {node.op.label(labeller)!a}"
-                trace.append(texts[key])
+                met[node] = len(met)
+                key: Hashable = node.op.name, id(node.attrs), len(node.args)
+                trace.append(texts.get(key) or self._spell(key, node, node.op))
                 stack += node.args[::-1]
+            elif kind is Var:
+                met[node] = len(met)
+                key = id(node.type_annotation), id(node.virtual_device), id(labeller.type_vars)
+                trace.append(texts.get(key) or self._spell(key, node))
             elif kind is Constant:
                 if id(node.data) not in texts:
                     texts[id(node.data)] = f"('Constant', {self._spell_data(node.data)})"
                 trace.append(texts[id(node.data)])
             else:
                 if not node.by_value:
-                    numbers[node] = len(numbers)
+                    met[node] = len(met)
                 if kind is Function and node.type_params:
                     stack.append(labeller.enter(node.type_params))
+                    self._scopes.append(labeller.type_vars)
                 trace.append(ascii(node.label(labeller)))
-                if kind is not Var:
-                    stack += node.children()[::-1]
+                stack += node.children()[::-1]
+
+    def _spell(self, key: Hashable, *nodes: Expr) -> str:
+        text = self._texts[key] = ", ".join([ascii(node.label(self._labeller)) for node in nodes])
+        return text

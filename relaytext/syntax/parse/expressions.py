@@ -194,12 +194,9 @@ class ExpressionBuilder(StatementBuilder):
 
     def call_with_attrs(self, callee: Expr, start: int, args: list[Expr] | None, parts: list[Attr]) -> Expr:
         attrs = self.attrs(parts)
-        if (
-            type(callee) is Op
-            and callee.name in DEVICE_OPERATORS
-            and (short := short_devices(callee.name, attrs))
-        ):
-            attrs |= {key: self.as_device(attrs[key], parts[0][-1]) for key in short}
+        if type(callee) is Op and callee.name in DEVICE_OPERATORS:
+            for key in short_devices(callee.name, attrs):
+                attrs |= {key: self.as_device(attrs[key], parts[0][-1])}
         return Call.make(callee, tuple(args) if args else (), attrs, (), self.source, start - 1)
 
     def binary(self, left: Expr, at: int, right: Expr) -> Expr:
