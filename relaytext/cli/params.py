@@ -14,12 +14,12 @@ from relaytext.files.kinds import is_weights
 from relaytext.files.params import read_params, write_params
 from relaytext.ir import Constant, MetaRef, Module, Tensor, walk
 from relaytext.syntax.print.writer import Printed, write
+from relaytext.transform.filling import with_random_constants
 from relaytext.transform.params import (
     bind_params,
     main_of,
     split_params,
     weights_that_stay,
-    with_random_constants,
 )
 from relaytext.wording import clip, listed
 

@@ -19,6 +19,8 @@ edge [fontname="Helvetica", fontsize=9, color="#555555", fontcolor="#555555", ar
 _MAX_PNG_INCHES = 125
 #: Beyond this many nodes and edges, a layout takes seconds.
 _MANY_STATEMENTS = 5000
+#: Fewer rounds of straightening and untangling, which change little in so large a picture.
+_HURRY = "graph [nslimit=0.02, nslimit1=0.1, mclimit=0.1]"
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
@@ -73,11 +75,13 @@ class Dot:
             else:
                 lines.append(f"subgraph cluster_{len(lines)} {{ label={quoted(item.label)}")
                 waiting += ["}", *reversed(item.contents)]
+        if len(lines) + len(self._edges) > _MANY_STATEMENTS:
+            lines.insert(1, _HURRY)
         return "\n".join([*lines, *self._edges, "}\n"])
 
 
 def is_large(dot: str) -> bool:
-    return dot.count("\n") > _MANY_STATEMENTS
+    return _HURRY in dot
 
 
 def render(dot: str, image_format: str) -> bytes:

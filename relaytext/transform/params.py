@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from itertools import count
 from typing import Any
@@ -16,7 +15,6 @@ from relaytext.ir import (
     Function,
     GlobalVar,
     Graph,
-    MetaRef,
     Module,
     Tensor,
     TensorType,
@@ -24,13 +22,9 @@ from relaytext.ir import (
     remake,
     walk,
 )
-from relaytext.ir.dtypes import layout
 from relaytext.ir.expr import signature_of
-from relaytext.ir.limits import MAX_UNPACKED
-from relaytext.ir.tensor import FORMATS
 from relaytext.target import UNCONSTRAINED
 from relaytext.transform.bind import Bind
-from relaytext.transform.rewriting import rewrite
 from relaytext.wording import counted
 
 
@@ -126,44 +120,3 @@ def split_params(mod: Any) -> tuple[Any, dict[str, Any]]:
     split = main.replace(params=[*main.params, *params.values()], body=body, checked_type=None)
     split = split.replace(checked_type=main.checked_type and signature_of(split))
     return mod.with_function("main", split), values
-
-
-def with_random_constants(mod: Module, seed: int) -> Module:
-    """The module with data for each absent constant: floats from 0 to 1, and 0 or 1 for other dtypes.
-
-    Such values suit whatever the constant is: a variance, a scale, or an index.
-    """
-    import numpy
-
-    dice, room = numpy.random.default_rng(seed), MAX_UNPACKED
-    tensors: dict[tuple[MetaRef, TensorType], Tensor] = {}
-
-    def fill(node: Expr) -> Expr:
-        nonlocal room
-        if not (isinstance(node, Constant) and isinstance(ref := node.data, MetaRef)):
-            return node
-        type_ = node.checked_type
-        if not isinstance(type_, TensorType) or not all(isinstance(size, int) for size in type_.shape):
-            raise node.error(f"{ref} has no ty= comment with its shape; print the module after InferType")
-        if type_.dtype not in (*FORMATS, "bfloat16"):
-            raise node.error(f"{ref} is {type_.dtype}, for which no values can be made")
-        if (ref, type_) not in tensors:
-            shape = tuple(size for size in type_.shape if isinstance(size, int))
-            if (room := room - math.prod(shape) * layout(type_.dtype).bits // 8) < 0:
-                raise node.error(f"the constants would take more than {MAX_UNPACKED:,} bytes")
-            tensors[ref, type_] = _random(dice, shape, type_.dtype)
-        return node.replace(data=tensors[ref, type_], checked_type=type_)
-
-    return rewrite(mod, fill)
-
-
-def _random(dice: Any, shape: tuple[int, ...], dtype: str) -> Tensor:
-    size = math.prod(shape)
-    if dtype == "bfloat16":  # the upper half of a float32
-        values = dice.random(size, "float32").astype("<f4").view("<u2")[1::2]
-    else:
-        values = (
-            dice.random(size, "float32") if "float" in dtype else dice.integers(2, size=size, dtype="uint8")
-        )
-        values = values.astype(f"<{FORMATS[dtype]}")
-    return Tensor(dtype, shape, values.tobytes())

@@ -1,3 +1,5 @@
+import re
+
 import numpy
 import pytest
 from support import CORPUS, nodes
@@ -57,7 +59,7 @@ def test_absent_constants_are_made_up_by_their_types(command, tmp_path):
     assert first == again != other
     constants = nodes(rt.parse(first), rt.Constant)
     assert [(c.data.dtype, c.data.shape) for c in constants] == [(dtype, (4, 8)) for dtype in dtypes]
-    assert all(0 <= c.numpy().min() < c.numpy().max() <= 1 for c in constants)
+    assert all(c.numpy().min() < c.numpy().max() for c in constants)
     assert command("params", path, "--split", tmp_path / "w.npz")[0] == 2
 
 
@@ -113,3 +115,39 @@ def test_the_weights_that_stay_behind_are_counted(command, tmp_path):
     assert status == 0
     assert "1 weight stays in a fused, composite or partitioned function" in err
     assert "1 weight stays in a global function other than @main" in err
+
+
+def test_made_up_constants_suit_their_use(command, tmp_path):
+    weight = "meta[relay.Constant][{}] /* ty=Tensor[(50), {}] */".format
+    (path := tmp_path / "a.relay").write_text(
+        f"take(sqrt({weight(0, 'float32')}), {weight(1, 'int32')}, axis=0)"
+    )
+    assert numpy.isfinite(rt.evaluate(rt.parse(command("params", path, "--random")[1]))).all()
+
+
+@pytest.mark.parametrize(
+    ("call", "filled"),
+    [
+        (
+            "split(%x, indices_or_sections=meta[runtime.BoxInt][0]) /* ty=(T3, T3) */",
+            {"indices_or_sections": 2},
+        ),
+        (
+            "split(%x, indices_or_sections=[meta[runtime.BoxInt][0], meta[runtime.BoxInt][1]]) "
+            "/* ty=(T1, T3, T2) */",
+            {"indices_or_sections": (1, 4)},
+        ),
+        (
+            "arange(2, 8, 3, start=meta[relay.Constant][0], stop=meta[relay.Constant][1], "
+            'step=meta[relay.Constant][2], dtype="int32") /* ty=Tensor[(2), int32] */',
+            {"start": rt.const(2), "stop": rt.const(8), "step": rt.const(3)},
+        ),
+    ],
+)
+def test_an_absent_attribute_is_filled_in_where_the_text_tells_it(command, tmp_path, call, filled):
+    text = re.sub(r"T(\d)", r"Tensor[(\1), int8]", f"def @main(%x: T6) {{ {call} }}")
+    (path := tmp_path / "a.relay").write_text(text)
+    status, out, _ = command("params", path, "--random", "--style", "tvm")
+    attrs = rt.parse(out)["main"].body.attrs
+    assert status == 0
+    assert all(rt.structural_equal(attrs[key], value) for key, value in filled.items())
