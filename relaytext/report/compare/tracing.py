@@ -30,6 +30,8 @@ _SAMPLES = 128
 _TELLING_SIZE = 8
 #: A summary moves less than the element that moves most, so it is held to this share of the tolerance.
 _SUMMARY_SHARE = 0.2
+#: How many times larger than its smaller elements the large ones of an ordinary tensor are.
+_SPREAD = 50
 
 
 class Computed(NamedTuple):
@@ -50,8 +52,11 @@ class Computed(NamedTuple):
     tolerance: float
 
     @property
-    def magnitude(self) -> float:
-        return float(max(abs(self.summary[1]), abs(self.summary[-1])))
+    def scale(self) -> float:
+        """The size of its elements, without the huge ones that a mask adds, which would hide any change."""
+        largest = float(max(abs(self.summary[1]), abs(self.summary[-1])))
+        sizes = numpy.sort(abs(self.samples[self.samples != 0]))
+        return min(largest, _SPREAD * float(sizes[len(sizes) // 10])) if len(sizes) else largest
 
     @property
     def is_telling(self) -> bool:
@@ -130,16 +135,14 @@ class _Index:
             self._by_counts.setdefault(each.counts, []).append(each)
 
     def has(self, found: Computed, tol: float, in_order: bool) -> bool:
-        alike, slack = self._by_counts.get(found.counts, []), tol * found.magnitude
-        margin = slack * _SUMMARY_SHARE
-        start, end = (
-            bisect_left(alike, _mean(found) - margin, key=_mean),
-            bisect_right(alike, _mean(found) + margin, key=_mean),
-        )
-        for position in range(start, end):
+        alike, scale = self._by_counts.get(found.counts, []), found.scale
+        margins = tol * _SUMMARY_SHARE * numpy.maximum(abs(found.summary), scale)
+        start = bisect_left(alike, _mean(found) - margins[0], key=_mean)
+        for position in range(start, bisect_right(alike, _mean(found) + margins[0], key=_mean)):
             other = alike[position]
-            is_close = abs(other.summary - found.summary).max() <= margin
-            if is_close and not (in_order and abs(other.samples - found.samples).max(initial=0) > slack):
+            if (abs(other.summary - found.summary) > margins).any():
+                continue
+            if not in_order or numpy.allclose(other.samples, found.samples, tol, tol * scale):
                 return True
         return False
 
@@ -166,9 +169,25 @@ def first_wrong(
             found = b.computed[position]
             if index.has(found, found.tolerance if tol is None else tol, in_order):
                 matched.add(position)
-        telling = [position for position in matched if b.computed[position].is_telling]
-        excused = matched.union(b.feeding(telling))
+        excused = matched | _vouched_for(b, suspects, matched)
         if left := [b.computed[position] for position in suspects if position not in excused]:
             first = next((each for each in left if each.depends_on_data), left[0])
             return first.call, index.distance(first)
     return None
+
+
+def _vouched_for(trace: Trace, suspects: Sequence[int], matched: Container[int]) -> set[int]:
+    """The tensors that lead to a right value. A slice vouches for its whole only if all the slices do."""
+    vouched: set[int] = set()
+    all_parts_right: dict[int, bool] = {}
+    for position in reversed(suspects):
+        found = trace.computed[position]
+        if (position in matched and found.is_telling) or all_parts_right.get(position):
+            vouched.add(position)
+        for source in found.sources:
+            if found.call.op_name in MOVING and found.counts[0] < trace.computed[source].counts[0]:
+                is_right = position in vouched or position in matched
+                all_parts_right[source] = all_parts_right.get(source, position in vouched) and is_right
+            elif position in vouched:
+                vouched.add(source)
+    return vouched
