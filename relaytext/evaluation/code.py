@@ -7,7 +7,6 @@ from typing import Any
 
 from relaytext.evaluation.values import Value
 from relaytext.ir import Expr, Var
-from relaytext.ir.graph import Scope
 
 #: The slot that takes a value which nothing reads.
 DISCARDED = 0
@@ -37,14 +36,12 @@ class Step:
         self.tail: Sequence[Expr] = ()
 
 
-class Block(Scope):
-    """The body of a function, a branch or a clause. Unlike a scope, it does not end at a let."""
+class Block:
+    """The body of a function, a branch or a clause."""
 
-    __slots__ = ("code", "steps", "bound", "needs", "unneeded")
+    __slots__ = ("steps", "bound", "needs", "unneeded")
 
-    def __init__(self, code: Code, owner: Expr | None = None, parent: Block | None = None) -> None:
-        super().__init__(owner, parent)
-        self.code = code
+    def __init__(self) -> None:
         self.steps: list[Step] = []
         #: The slots that are filled when it is entered, by a call or by a pattern.
         self.bound: dict[Expr, int] = {}
@@ -59,8 +56,6 @@ class Code:
 
     __slots__ = ("params", "slots", "blank_frame", "captured", "body")
 
-    body: Block
-
     def __init__(self, params: Sequence[Var]) -> None:
         self.params = params
         #: The parameters come first, after the two slots that every frame has.
@@ -69,6 +64,8 @@ class Code:
         self.blank_frame: list[Value] = [None] * (ITSELF + 1 + len(params))
         #: The slots of the values that it takes from the function around it.
         self.captured: dict[Expr, int] = {}
+        self.body = Block()
+        self.body.bound.update(self.slots)
 
     def new_slot(self, node: Expr, value: Value = None) -> int:
         slot = self.slots[node] = len(self.blank_frame)

@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy
 
 from relaytext.analysis.problems import named
+from relaytext.collector import pauses_collector
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.evaluation.arguments import Inputs, checked_inputs, entry_of, parameters_of
 from relaytext.evaluation.code import DISCARDED, Closure, Code, Step
@@ -22,6 +23,8 @@ MAX_CALLS = 1_000_000
 #: Gets a node, the values of its operands if it is computed in one step, and its own value.
 Observer = Callable[[Any, Sequence[Value], Value], object]
 
+#: The last few programs stay prepared, for as long as their owners keep them.
+_KEPT_PROGRAMS = 4
 _scheduled: WeakKeyDictionary[Module | Expr, Code] = WeakKeyDictionary()
 
 
@@ -70,6 +73,7 @@ class Program:
         #: Its parameters, and then its free variables.
         self.params = parameters_of(self.entry) if self._code.captured else list(self._code.params)
 
+    @pauses_collector
     def _schedule(self) -> Code:
         globals_ = Globals(self.node if isinstance(self.node, Module) else None)
         if not isinstance(self.entry, Function):
@@ -77,6 +81,8 @@ class Program:
                 raise EvaluationError("@main is a TIR function, which cannot be evaluated", self.entry)
             return schedule((), self.entry, globals_)  # its steps hold it, so a cache would never let it go
         code = _scheduled[self.node] = schedule(self.entry.params, self.entry.body, globals_)
+        for oldest in list(_scheduled)[:-_KEPT_PROGRAMS]:
+            _scheduled.pop(oldest, None)
         return code
 
     @property

@@ -34,6 +34,7 @@ from relaytext.ir import (
     Var,
 )
 from relaytext.ir.expr import unannotated
+from relaytext.ir.graph import Scope
 from relaytext.ir.order import post_order
 from relaytext.op.arrays import array_of
 
@@ -93,106 +94,110 @@ def _computed_from(node: Any) -> Sequence[Expr]:
 
 
 class _Scheduler:
+    """Each block has a scope, which tells where it lies. Unlike those of ``Graph``, a let opens none."""
+
     def __init__(self, params: Sequence[Var], body: Expr, globals_: Globals) -> None:
         self._globals, self._body = globals_, body
-        #: The innermost block around all the uses of each node.
-        self._homes: dict[Expr, Any] = {}
-        #: The blocks of each function, if and match.
-        self._blocks: dict[Expr, list[Block]] = {}
-        #: The block that each variable is bound for. That of a let has the let's value instead.
-        self._binders: dict[Expr, Block | Expr] = {}
+        #: The innermost scope around all the uses of each node.
+        self._homes: dict[Expr, Scope] = {}
+        #: The scopes that each function, if and match opens.
+        self._opened: dict[Expr, list[Scope]] = {}
+        #: The block of each scope, and the function that it is a part of.
+        self._blocks: dict[Scope, Block] = {}
+        self._codes: dict[Scope, Code] = {}
+        #: The scope that each variable is bound for. That of a let has the let's value instead.
+        self._binders: dict[Expr, Scope | Expr] = {}
         #: The node that a let or its variable stands for.
         self._aliases: dict[Expr, Expr] = {}
-        #: The values that every frame starts with.
+        #: The values that a frame starts with.
         self._constants: dict[Expr, Value] = {}
 
-        outermost = self._homes[body] = self._function_block(params, None, None)
-        self.code = outermost.code
+        outermost = self._homes[body] = self._open_function(params, None, None)
+        self.code = self._codes[outermost]
         order = post_order([body], _computed_from)
         for node in reversed(order):
             if not node.is_atom:
                 self._place_operands(node)
         for node in order:
             self._add(node, self._homes[node])
-        self._close(outermost, body)
-        plan_freeing(outermost)
+        plan_freeing(self._closed(outermost, body))
         # What was needed before it had a slot was taken to come from outside. Only a free variable does.
         for node in self.code.captured:
             if type(node) is not Var or node in self._binders:
                 raise _out_of_scope(next((var for var, to in self._aliases.items() if to is node), node))
 
-    # Finding the block of each node, users first
+    # Finding the scope of each node, users first
 
-    def _place_operands(self, node: Any) -> None:
+    def _place_operands(self, node: Expr) -> None:
         home, homes, operands = self._homes[node], self._homes, _computed_from(node)
-        places = self._open_blocks(node, home) if node.has_blocks else [home] * len(operands)
-        for operand, block in zip(operands, places, strict=True):
-            if (known := homes.setdefault(operand, block)) is not block:
-                homes[operand] = block.shared_with(known)
+        scopes = self._scopes_of_operands(node, home) if node.has_blocks else [home] * len(operands)
+        for operand, scope in zip(operands, scopes, strict=True):
+            if (known := homes.setdefault(operand, scope)) is not scope:
+                homes[operand] = scope.shared_with(known)
 
-    def _open_blocks(self, node: Expr, home: Block) -> list[Block]:
-        """The block in which a node uses each of its operands."""
+    def _scopes_of_operands(self, node: Expr, home: Scope) -> list[Scope]:
         if type(node) is Let:
             function = unannotated(node.value)
             self._bind(node.var, function if type(function) is Function else node.value)
             return [home, home]
         if type(node) is Function:
-            self._blocks[node] = [self._function_block(node.params, node, home)]
-            return self._blocks[node]
+            self._opened[node] = [self._open_function(node.params, node, home)]
+            return self._opened[node]
         if type(node) is If:
-            self._blocks[node] = [Block(home.code, node, home) for _ in range(2)]
+            self._opened[node] = [self._open_branch((), node, home) for _ in range(2)]
         elif type(node) is Match:
-            self._blocks[node] = [Block(home.code, node, home) for _ in node.clauses]
-            for clause, block in zip(node.clauses, self._blocks[node], strict=True):
-                for var in clause.binders():
-                    self._bind(var, block)
-                    block.bound[var] = home.code.new_slot(var)
+            self._opened[node] = [self._open_branch(clause.binders(), node, home) for clause in node.clauses]
         else:
             raise EvaluationError(f"{named(node)} cannot be evaluated", node)
-        return [home, *self._blocks[node]]
+        return [home, *self._opened[node]]
 
-    def _function_block(self, params: Sequence[Var], node: Function | None, parent: Block | None) -> Block:
-        code = Code(params)
-        code.body = Block(code, node, parent)
-        code.body.bound.update(code.slots)
+    def _open_function(self, params: Sequence[Var], node: Function | None, parent: Scope | None) -> Scope:
+        scope, code = Scope(node, parent), Code(params)
+        self._codes[scope], self._blocks[scope] = code, code.body
         if node:
             code.slots[node] = ITSELF
         for param in params:
-            self._bind(param, code.body)
-        return code.body
+            self._bind(param, scope)
+        return scope
 
-    def _bind(self, var: Var, binder: Block | Expr) -> None:
+    def _open_branch(self, variables: Sequence[Var], node: Expr, parent: Scope) -> Scope:
+        scope, code, block = Scope(node, parent), self._codes[parent], Block()
+        self._codes[scope], self._blocks[scope] = code, block
+        for var in variables:
+            self._bind(var, scope)
+            block.bound[var] = code.new_slot(var)
+        return scope
+
+    def _bind(self, var: Var, binder: Scope | Expr) -> None:
         if var in self._binders:
             raise EvaluationError(f"{named(var)} is bound a second time", var)
         self._binders[var] = binder
 
     # Making the steps, operands first
 
-    def _add(self, node: Any, block: Block) -> None:
+    def _add(self, node: Any, home: Scope) -> None:
         kind = type(node)
         if kind is Var:
-            self._add_variable(node, block)
+            self._add_variable(node, home)
         elif kind is Let:
             self._aliases[node] = self._aliases.get(node.body, node.body)
         elif node.is_atom:
             try:
                 self._constants[node] = self._globals.value_of(node)
             except RelayValueError as error:
-                self._step(block, node, (), refusal(str(error)))
+                self._step(home, node, (), refusal(str(error)))
         elif kind is Function:
-            (body,) = self._blocks[node]
-            self._close(body, node.body)
-            plan_freeing(body)
-            self._step(block, node, [*body.code.captured], partial(Closure, body.code))
+            (scope,) = self._opened[node]
+            plan_freeing(self._closed(scope, node.body))
+            self._step(home, node, [*self._codes[scope].captured], partial(Closure, self._codes[scope]))
         elif node.has_blocks:
             subject, *results = _computed_from(node)
-            for branch, result in zip(self._blocks[node], results, strict=True):
-                self._close(branch, result)
-            self._step(block, node, [subject]).branches = self._blocks[node]
+            branches = list(map(self._closed, self._opened[node], results))
+            self._step(home, node, [subject]).branches = branches
         elif kind is Call and (type(node.op) not in (Op, Constructor) or node.op_name == "call_lowered"):
-            self._step(block, node, _computed_from(node))
+            self._step(home, node, _computed_from(node))
         else:
-            self._step(block, node, _computed_from(node), computation(self._with_needed_type(node)))
+            self._step(home, node, _computed_from(node), computation(self._with_needed_type(node)))
 
     def _with_needed_type(self, node: Expr) -> Expr:
         """TVM gives ``argmax`` the width of its argument's first size, which an array does not tell."""
@@ -204,19 +209,19 @@ class _Scheduler:
     def _types(self) -> Mapping[Expr, Type | None]:
         return inference(self._body).types
 
-    def _add_variable(self, var: Var, block: Block) -> None:
+    def _add_variable(self, var: Var, home: Scope) -> None:
         if (binder := self._binders.get(var)) is None:
             return
         if isinstance(binder, Expr):
             self._aliases[var] = self._aliases.get(binder, binder)
-        home = binder if isinstance(binder, Block) else self._homes[binder]
-        if block is not home and not block.is_within(home):
+            binder = self._homes[binder]
+        if home is not binder and not home.is_within(binder):
             raise _out_of_scope(var)
 
-    def _step(self, block: Block, node: Expr, operands: Sequence[Expr], compute: Any = None) -> Step:
-        code = block.code
+    def _step(self, home: Scope, node: Expr, operands: Sequence[Expr], compute: Any = None) -> Step:
+        code = self._codes[home]
         step = Step(node, [self._slot(operand, code) for operand in operands], code.new_slot(node), compute)
-        block.steps.append(step)
+        self._blocks[home].steps.append(step)
         return step
 
     def _slot(self, node: Expr, code: Code) -> int:
@@ -228,16 +233,18 @@ class _Scheduler:
         slot = code.captured[node] = code.new_slot(node)
         return slot
 
-    def _close(self, block: Block, result: Expr) -> None:
-        """End a block with the step that gives its value."""
-        steps, slot = block.steps, self._slot(result, block.code)
+    def _closed(self, scope: Scope, result: Expr) -> Block:
+        """The block of a scope, ended with the step that gives its value."""
+        block, code = self._blocks[scope], self._codes[scope]
+        steps, slot = block.steps, self._slot(result, code)
         if steps and steps[-1].target == slot:
             _mark_tail(steps)
         steps.append(Step(None, [slot]))
-        if block is not block.code.body:
+        if block is not code.body:
             for step in steps:
                 block.needs.update(step.inputs, *[branch.needs for branch in step.branches])
             block.needs.difference_update(block.bound.values(), [step.target for step in steps])
+        return block
 
 
 def _out_of_scope(var: Expr) -> EvaluationError:

@@ -141,6 +141,9 @@ class _Needs:
         sizes = type_.shape if isinstance(type_, TensorType) else ()
         return [size if isinstance(size, int) else 1 for size in sizes]
 
+    def _dtype(self, node: Expr) -> str:
+        return type_.dtype if isinstance(type_ := self._types.get(node), TensorType) else ""
+
     def _count(self, node: Expr) -> int:
         return math.prod(self._shape(node))
 
@@ -167,6 +170,9 @@ class _Needs:
                 yield arg, need
         if name in ("add", "subtract", "multiply", "power"):
             yield from self._of_arithmetic(name, *call.args)
+        elif name in ("cast", "cast_like") and self._dtype(call).startswith("uint"):
+            if "float" in self._dtype(call.args[0]):
+                yield call.args[0], POSITIVE
         elif name == "adv_index" and isinstance(packed := self._graph.value_of(call.args[0]), Tuple):
             for size, index in zip(self._shape(packed.fields[0]), packed.fields[1:], strict=False):
                 yield index, Need(Use.INDEX, 0, size - 1)

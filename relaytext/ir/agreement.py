@@ -42,6 +42,13 @@ def either_is_open(a: Type, b: Type) -> bool:
     return isinstance(a, (TypeVar, OpaqueType)) or isinstance(b, (TypeVar, OpaqueType))
 
 
+def one_is_more_generic(a: Type, b: Type) -> bool:
+    """Whether both are function types, and one may be the other with some type parameters filled in."""
+    if not (isinstance(a, FuncType) and isinstance(b, FuncType)):
+        return False
+    return len(a.type_params) != len(b.type_params) and len(a.arg_types) == len(b.arg_types)
+
+
 def types_agree(a: Type, b: Type, sizes: SizeTest = may_be_equal, excused: TypeTest | None = None) -> bool:
     """Whether two types have the same form, dtypes and data types, and each two of their sizes pass a test.
 

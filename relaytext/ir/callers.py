@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from relaytext.ir.agreement import may_be_equal, types_agree
+from relaytext.ir.agreement import may_be_equal, one_is_more_generic, types_agree
 from relaytext.ir.declare import settle
 from relaytext.ir.expr import Call, Function
 from relaytext.ir.graph import Graph
@@ -46,7 +46,8 @@ def _is_contradicted(use: Expr, caller: Expr, callee: Expr | None) -> bool:
     def is_open(declared: Type, found: Type) -> bool:
         if isinstance(declared, TypeVar):
             return types_agree(stands_for.setdefault(declared.name_hint, found), found)
-        return isinstance(declared, OpaqueType) or isinstance(found, OpaqueType)
+        is_unread = isinstance(declared, OpaqueType) or isinstance(found, OpaqueType)
+        return is_unread or one_is_more_generic(declared, found)
 
     def params_take(args: Iterable[Type | None]) -> bool:
         pairs = zip(map(type_of, callee.params), args, strict=False)

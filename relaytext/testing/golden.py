@@ -117,12 +117,9 @@ class Golden:
             return f"The golden cannot be read:\n{error}"
         if not (changes := diff(expected, module, rtol=tolerance.rtol, atol=tolerance.atol)):
             return None
-        lines = str(changes).split("\n")
-        if len(changes) > _MAX_CHANGES and self._config.getoption("verbose") < 1:
-            lines[_MAX_CHANGES : len(changes)] = [
-                f"... and {len(changes) - _MAX_CHANGES:,} more; -v shows all"
-            ]
-        return "\n".join([f"{counted(len(changes), 'change')} from the golden {name}:", *lines])
+        most = None if self._config.getoption("verbose") > 0 else _MAX_CHANGES
+        report = changes.render(most=most, more="; -v shows all")
+        return f"{counted(len(changes), 'change')} from the golden {name}:\n{report}"
 
 
 def shown(path: Path, config: pytest.Config) -> str:

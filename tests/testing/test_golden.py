@@ -85,7 +85,7 @@ def test_a_long_report_is_cut_short_unless_verbose(project):
     update(project)
     checking(project, module(100))
     assert failure(project)[-2] == "... and 10 more; -v shows all"
-    assert len(failure(project, "-v")) == 52
+    assert sum(line.startswith("@f") for line in failure(project, "-v")) == 50
 
 
 def test_every_check_gets_a_safe_file_of_its_own(project):

@@ -11,8 +11,8 @@ from relaytext.analysis.types.solver import Solver
 from relaytext.analysis.types.terms import Hole, described
 from relaytext.collector import pauses_collector
 from relaytext.errors import RelayValueError
-from relaytext.ir import Call, Expr, Function, FuncType, Module, Op, Type, Var
-from relaytext.ir.agreement import either_is_open, first_allows, types_agree
+from relaytext.ir import Call, Expr, Function, Module, Op, Type, Var
+from relaytext.ir.agreement import either_is_open, first_allows, one_is_more_generic, types_agree
 from relaytext.ir.declare import settle
 from relaytext.ir.graph import roots_of
 from relaytext.wording import clip
@@ -112,9 +112,7 @@ def untrue_comments(found: Inference) -> Iterator[Problem]:
 def _disagree(a: Type, b: Type) -> bool:
     if a.free_names or b.free_names:  # TVM's printer can rename a type variable in a comment
         return False
-    if isinstance(a, FuncType) and isinstance(b, FuncType) and len(a.type_params) != len(b.type_params):
-        return False  # one is an instance of a generic function
-    return not types_agree(a, b, excused=either_is_open)
+    return not types_agree(a, b, excused=lambda x, y: either_is_open(x, y) or one_is_more_generic(x, y))
 
 
 def _typed_copies(found: Inference) -> dict[Expr, Expr]:

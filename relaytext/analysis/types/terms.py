@@ -20,7 +20,7 @@ from relaytext.ir import (
     TypeVar,
 )
 from relaytext.ir.limits import check_extent
-from relaytext.ir.short import shown
+from relaytext.ir.short import type_text
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.op.sizes import symbol
 from relaytext.wording import clip
@@ -184,24 +184,19 @@ def as_term(written: Type) -> Term:
     return Compound(whole.kind, whole.detail, parts)
 
 
-def described(term: Term, depth: int = 0) -> str:
+def described(term: Term) -> str:
     """A term for a message, with _ for a hole."""
+    return clip(type_text(_with_blanks(term, levels=5), depth=3, most=12), 300)
+
+
+def _with_blanks(term: Term, levels: int) -> Any:
     term = resolved(term)
-    if isinstance(term, Hole):
-        return "_"
-    if (whole := taken_apart(term)) is None:
-        return term.name_hint if isinstance(term, TypeVar) else shown(term)  # type: ignore[arg-type]
-    limit = (12, 8, 4, 2, 0)[depth]
-    parts = [described(part, depth + 1) for part in whole.parts[:limit]] + ["..."] * (
-        len(whole.parts) > limit
-    )
-    if whole.kind is FuncType:
-        return f"fn ({', '.join(parts[:-1])}) -> {parts[-1]}"
-    if whole.kind is TypeCall:
-        return f"{clip(whole.detail.name_hint)}[{', '.join(parts)}]"
-    if whole.kind is RefType:
-        return f"ref({parts[0]})"
-    return f"({', '.join(parts)}{',' * (len(whole.parts) == 1)})"
+    if isinstance(term, Type):
+        return term
+    if isinstance(term, Hole) or not levels:
+        return TypeVar("_" if isinstance(term, Hole) else "...")
+    parts = [*term.parts[:12], term.parts[-1]] if len(term.parts) > 13 else term.parts  # more are not shown
+    return compound(term.kind, term.detail, [_with_blanks(part, levels - 1) for part in parts])
 
 
 def _plain_data_type(term: Term) -> str | None:

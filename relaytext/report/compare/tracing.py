@@ -8,7 +8,7 @@ since it is a way to the right value. Of the rest, the first that depends on the
 from __future__ import annotations
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -34,10 +34,7 @@ _SUMMARY_SHARE = 0.2
 _SPREAD = 50
 
 
-class Computed(NamedTuple):
-    """One tensor that a call gave."""
-
-    call: Call
+class Fingerprint(NamedTuple):
     shape: tuple[int, ...]
     #: The mean and then the quantiles of its finite elements.
     summary: Array
@@ -45,11 +42,6 @@ class Computed(NamedTuple):
     counts: tuple[int, int]
     #: Some elements at fixed places, which tell their order.
     samples: Array
-    #: The positions in the trace of the tensors that it was computed from.
-    sources: Sequence[int]
-    depends_on_data: bool
-    #: That of the coarsest dtype in which anything on the way to it was computed.
-    tolerance: float
 
     @property
     def scale(self) -> float:
@@ -63,6 +55,18 @@ class Computed(NamedTuple):
         return self.counts[1] >= _TELLING_SIZE and bool(self.summary[1] != self.summary[-1])
 
 
+class Computed(NamedTuple):
+    """One tensor that a call gave."""
+
+    call: Call
+    fingerprint: Fingerprint
+    #: The positions in the trace of the tensors that it was computed from.
+    sources: Sequence[int]
+    depends_on_data: bool
+    #: That of the coarsest dtype in which anything on the way to it was computed.
+    tolerance: float
+
+
 class Trace:
     """A summary of each tensor that a run computes, in order."""
 
@@ -72,6 +76,7 @@ class Trace:
         #: By the address of an array. A new one that takes over an address is always entered anew.
         self._positions: dict[int, int] = {}
         self._data = {id(array) for var, value in values.items() if var in data for array in arrays_in(value)}
+        self.inputs = [array for value in values.values() for array in arrays_in(value)]
         self.result = program.run(values, self._add)
 
     def position_of(self, array: Value) -> int | None:
@@ -96,16 +101,14 @@ class Trace:
                 continue
             self._positions[id(array)] = len(self.computed)
             tolerance = inherited if call.op_name in MOVING else max(inherited, tolerance_of(array))
-            self.computed.append(
-                Computed(call, array.shape, *_summarized(array), sources, on_data, tolerance)
-            )
+            self.computed.append(Computed(call, _fingerprint(array), sources, on_data, tolerance))
 
     def feeding(self, positions: Iterable[int]) -> list[int]:
         """Some tensors and all that they were computed from."""
         return post_order(positions, lambda position: self.computed[position].sources)
 
 
-def _summarized(array: Array) -> tuple[Array, tuple[int, int], Array]:
+def _fingerprint(array: Array) -> Fingerprint:
     flat = array.ravel()
     numbers = flat if flat.dtype in (numpy.float32, numpy.float64) else flat.astype("float64")
     finite = numpy.sort(numbers[numpy.isfinite(numbers)])
@@ -116,7 +119,7 @@ def _summarized(array: Array) -> tuple[Array, tuple[int, int], Array]:
             finite[(_QUANTILES * (len(finite) - 1)).astype(int)],
         )
     samples = numpy.nan_to_num(numbers[_sampled_places(flat.size)], posinf=0, neginf=0)
-    return summary, (flat.size, len(finite)), samples
+    return Fingerprint(array.shape, summary, (flat.size, len(finite)), samples)
 
 
 @lru_cache(maxsize=256)
@@ -127,33 +130,44 @@ def _sampled_places(size: int) -> Array:
 
 
 class _Index:
-    """The tensors of a trace by their size, in the order of their means."""
+    """The inputs and the tensors of a trace by their size, in the order of their means."""
 
     def __init__(self, trace: Trace) -> None:
-        self._by_counts: dict[tuple[int, int], list[Computed]] = {}
-        for each in sorted(trace.computed, key=_mean):
+        self._by_counts: dict[tuple[int, int], list[Fingerprint]] = {}
+        known = [*map(_fingerprint, trace.inputs), *[each.fingerprint for each in trace.computed]]
+        for each in sorted(known, key=_mean):
             self._by_counts.setdefault(each.counts, []).append(each)
 
-    def has(self, found: Computed, tol: float, in_order: bool) -> bool:
-        alike, scale = self._by_counts.get(found.counts, []), found.scale
-        margins = tol * _SUMMARY_SHARE * numpy.maximum(abs(found.summary), scale)
+    def with_elements_of(self, found: Fingerprint, tol: float) -> Iterator[Fingerprint]:
+        """Those that seem to have the same elements, in whatever order."""
+        alike = self._by_counts.get(found.counts, [])
+        margins = tol * _SUMMARY_SHARE * numpy.maximum(abs(found.summary), found.scale)
         start = bisect_left(alike, _mean(found) - margins[0], key=_mean)
         for position in range(start, bisect_right(alike, _mean(found) + margins[0], key=_mean)):
-            other = alike[position]
-            if (abs(other.summary - found.summary) > margins).any():
-                continue
-            if not in_order or numpy.allclose(other.samples, found.samples, tol, tol * scale):
-                return True
-        return False
+            if (abs(alike[position].summary - found.summary) <= margins).all():
+                yield alike[position]
 
-    def distance(self, found: Computed) -> float | None:
+    def has(self, found: Fingerprint, tol: float) -> bool:
+        return next(self.with_elements_of(found, tol), None) is not None
+
+    def has_in_order(self, found: Fingerprint, tol: float) -> bool | None:
+        """None if no tensor has its elements and its shape, so that the order cannot be judged."""
+        verdict, slack = None, tol * found.scale
+        for other in self.with_elements_of(found, tol):
+            if other.shape == found.shape:
+                if numpy.allclose(other.samples, found.samples, tol, slack):
+                    return True
+                verdict = False
+        return verdict
+
+    def distance(self, found: Fingerprint) -> float | None:
         """About how far a tensor is from the nearest one of its shape."""
         alike = [each for each in self._by_counts.get(found.counts, []) if each.shape == found.shape]
         return min([relative_error(each.samples, found.samples) for each in alike], default=None)
 
 
-def _mean(computed: Computed) -> float:
-    return float(computed.summary[0])
+def _mean(fingerprint: Fingerprint) -> float:
+    return float(fingerprint.summary[0])
 
 
 def first_wrong(
@@ -162,18 +176,19 @@ def first_wrong(
     """The call of ``b`` to blame for the ``wrong`` tensors of its result, and about how far off it is."""
     index, ends = _Index(a), [b.position_of(array) for array in wrong]
     suspects = sorted(b.feeding([end for end in ends if end is not None]))
-    # The second round tells apart tensors that have the same elements in another order.
-    for in_order in (False, True):
-        matched = set()
+    # The second round is for a result that has the right elements in the wrong order.
+    for judge in (index.has, index.has_in_order):
+        verdicts = {}
         for position in suspects:
             found = b.computed[position]
-            if index.has(found, found.tolerance if tol is None else tol, in_order):
-                matched.add(position)
-        excused = matched | _vouched_for(b, suspects, matched)
-        if left := [b.computed[position] for position in suspects if position not in excused]:
+            verdicts[position] = judge(found.fingerprint, found.tolerance if tol is None else tol)
+        excused = _vouched_for(b, suspects, {position for position in suspects if verdicts[position]})
+        left = [b.computed[at] for at in suspects if verdicts[at] is False and at not in excused]
+        if left:
             first = next((each for each in left if each.depends_on_data), left[0])
-            return first.call, index.distance(first)
-    return None
+            return first.call, index.distance(first.fingerprint)
+    # All the values are right, so the result has the wrong one of them, or has it in the wrong shape.
+    return (b.computed[suspects[-1]].call, None) if suspects else None
 
 
 def _vouched_for(trace: Trace, suspects: Sequence[int], matched: Container[int]) -> set[int]:
@@ -182,10 +197,11 @@ def _vouched_for(trace: Trace, suspects: Sequence[int], matched: Container[int])
     all_parts_right: dict[int, bool] = {}
     for position in reversed(suspects):
         found = trace.computed[position]
-        if (position in matched and found.is_telling) or all_parts_right.get(position):
+        if (position in matched and found.fingerprint.is_telling) or all_parts_right.get(position):
             vouched.add(position)
         for source in found.sources:
-            if found.call.op_name in MOVING and found.counts[0] < trace.computed[source].counts[0]:
+            is_smaller = found.fingerprint.counts < trace.computed[source].fingerprint.counts
+            if is_smaller and found.call.op_name in MOVING:
                 is_right = position in vouched or position in matched
                 all_parts_right[source] = all_parts_right.get(source, position in vouched) and is_right
             elif position in vouched:

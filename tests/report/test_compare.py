@@ -1,0 +1,174 @@
+import math
+
+import numpy
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import relaytext as rt
+from relaytext import testing
+from relaytext.testing import strategies
+
+X = "%x: Tensor[(6, 8), float32]"
+
+
+def program(body, params=X):
+    return rt.parse(f"def @main({params}) {{\n{body}\n}}", name="b.relay")
+
+
+def compared(a, b, params=X, *args, **options):
+    return rt.compare(program(a, params), program(b, params), *args, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_a_sum_in_another_order_is_the_same_and_a_changed_term_is_not(dtype):
+    params = ", ".join(f"%{name}: Tensor[(64), {dtype}]" for name in "abc")
+    outcome = compared("(%a + %b) + %c", "%a + (%b + %c)", params)
+    assert (bool(outcome), outcome.verdict, outcome.first) == (True, "same", None)
+    assert 0 < outcome.error < 0.02
+    assert compared("(%a + %b) + %c", "%a + (%b + %b)", params).verdict == "different"
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "words"),
+    [
+        ("%x", "%x * 1.001f", "the result is off by 0.1% of its largest value"),
+        ("(%x, %x * 0.0001f)", "(%x, %x * 0.0002f)", "field 1 of the result is off by 100%"),
+        ("%x", 'cast(cast(%x, dtype="float16"), dtype="float32")', "is off by"),
+        ("%x", 'cast(%x, dtype="float64")', "is Tensor[(6, 8), float64], not Tensor[(6, 8), float32]"),
+        ("%x", "transpose(%x)", "is Tensor[(8, 6), float32]"),
+        ("(%x,)", "%x", "not a tuple of 1 field"),
+        ("abs(%x)", "exp(log(%x))", "has nan where"),
+        ("sqrt(negative(abs(%x)) - 1f)", "%x", "where nan should be"),
+        ("%x * 0f", "%x", "where all should be 0"),
+        ("(%x, 16777217)", "(%x, 16777216)", "differs in 1 of its 1 integers"),
+        ("%x", "reshape(%x, newshape=[5])", "only the second program fails: b.relay:2:1: reshape"),
+    ],
+)
+def test_what_is_different(a, b, words):
+    outcome = compared(a, b, X, {"x": numpy.linspace(-2, 3, 48, dtype="float32").reshape(6, 8)})
+    assert not outcome
+    assert str(outcome).startswith("different: ")
+    assert words in str(outcome)
+
+
+def test_the_tolerance():
+    assert compared("%x", "%x * 1.001f", tol=0.002).error == pytest.approx(0.001, rel=0.01)
+    assert compared("%x", "%x * 1.001f", tol=0.002)
+    assert not compared("(%x, 1000)", "(%x, 1001)", tol=0.5)
+    half = 'cast(%x, dtype="float16")'
+    assert compared(f'cast({half} * 3f16 / 3f16, dtype="float32")', f'cast({half}, dtype="float32")')
+    with pytest.raises(ValueError, match="from 0 up"):
+        compared("%x", "%x", tol=math.nan)
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("nn.relu(negative(abs(%x)))", "all zero"),
+        ("%x > 1000f", "all zero"),
+        ("log(negative(exp(%x)))", "no result is finite"),
+        ("()", "empty"),
+        ("strided_slice(%x, begin=[0], end=[0])", "empty"),
+        ("acme.fft(%x)", "the first program fails: b.relay:2:1"),
+    ],
+)
+def test_it_does_not_pass_when_it_tested_nothing(body, reason):
+    outcome = compared(body, body)
+    assert (bool(outcome), outcome.verdict) == (False, "inconclusive")
+    with pytest.raises(AssertionError, match=f"inconclusive: .*{reason}"):
+        testing.assert_same_values(program(body), program(body))
+
+
+def test_zeros_that_depend_on_no_float_are_a_result():
+    assert compared("zeros_like(%x)", 'zeros(shape=[6, 8], dtype="float32")')
+
+
+def test_an_inconclusive_example_is_rejected_under_hypothesis():
+    passed = []
+
+    @given(st.sampled_from(["%x * 0f", "%x"]))
+    def test(body):
+        rt.assert_same_values(program(body), program(body))
+        passed.append(body)
+
+    test()
+    assert passed == ["%x"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_each_branch_is_tried(seed):
+    text, params = "if (%p) {{ %x }} else {{ if (%q) {{ {} }} else {{ %x }} }}", f"{X}, %p: bool, %q: bool"
+    assert not compared(text.format("exp(%x)"), text.format("tanh(%x)"), params, seed=seed)
+
+
+def test_parameters_pair_by_name_and_then_by_position():
+    a = program("%p - %q", "%p: float32, %q: float32")
+    assert rt.compare(a, program("%p - %q", "%q: float32, %idle: int8, %p: float32"))
+    assert rt.compare(a, program("%u - %v", "%u: float32, %v: float32"), {"v": 2})
+    bound = program("%p - 2f", "%p: float32")
+    assert rt.compare(a, bound, {"q": 2})
+    assert rt.compare(bound, a, {"q": 2})
+    assert not rt.compare(bound, a, {"q": 3})
+    with pytest.raises(rt.EvaluationError, match="only the first program has %q"):
+        rt.compare(a, bound)
+    with pytest.raises(rt.EvaluationError, match="there is no parameter %r"):
+        rt.compare(a, a, {"r": 1})
+    with pytest.raises(rt.EvaluationError, match="must be float32"):
+        rt.compare(a, a, {"p": numpy.ones(2)})
+
+
+def test_an_open_size_takes_that_of_the_other_program():
+    assert rt.compare(program("exp(%x)", "%x: Tensor[(?, ?), float32]"), program("exp(%x)"))
+
+
+NETWORK = (
+    "%x: Tensor[(1, 4, 6, 6), float32], %w: Tensor[(4, 4, 3, 3), float32], %v: Tensor[(4, 4, 3, 3), float32]"
+)
+PLAIN = "tanh(nn.conv2d(sigmoid(nn.conv2d(%x, %w, padding=[1, 1])) * 2f, %v, padding=[1, 1]))"
+CHANNELS_LAST = """%0 = transpose(%x, axes=[0, 2, 3, 1]);
+%1 = nn.conv2d(%0, %w, padding=[1, 1], data_layout="NHWC");
+%2 = sigmoid(%1);
+%3 = fn (%a, %b, Primitive=1) {
+  nn.conv2d(%a, %b * 2f, padding=[1, 1], data_layout="NHWC") /* span=second:0:0 */
+};
+%4 = tanh(%3(%2, %v));
+transpose(%4, axes=[0, 3, 1, 2])"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "line"),
+    [
+        ("sigmoid", "erf", 4),
+        ("* 2f", "* 3f", 6),
+        ("tanh", "abs", 8),
+        ("[0, 3, 1, 2]", "[0, 3, 2, 1]", 9),
+        ("%w, padding=[1, 1]", "%w, padding=[2, 1, 0, 1]", 3),
+    ],
+)
+def test_the_first_wrong_call_is_found_across_layouts_and_fusion(old, new, line):
+    assert compared(PLAIN, CHANNELS_LAST, NETWORK)
+    outcome = compared(PLAIN, CHANNELS_LAST.replace(old, new), NETWORK)
+    assert outcome.first.location.line == line
+    assert f"\nfirst at b.relay:{line}:" in str(outcome)
+    assert ("(second)" in str(outcome)) == (line == 6)
+
+
+def test_neither_a_mask_nor_a_right_slice_hides_a_wrong_call():
+    masked = "%0 = {}(%x);\nnn.softmax(where(%x > 1f, -1e30f, %0))"
+    assert compared(masked.format("tanh"), masked.format("erf")).first.op_name == "erf"
+    joined = "%0 = split(concatenate((exp(%x), {}(%x))), indices_or_sections=2);\nabs(%0.0) * %0.1"
+    assert compared(joined.format("tanh"), joined.format("erf")).first.op_name == "erf"
+
+
+def test_most_generated_programs_test_something():
+    verdicts = []
+
+    @settings(max_examples=100)
+    @given(strategies.modules(well_typed=True))
+    def run(module):
+        verdicts.append(rt.compare(module, rt.parse(rt.print(module, style="canonical"))).verdict)
+
+    run()
+    assert "different" not in verdicts
+    assert verdicts.count("inconclusive") < len(verdicts) / 10
