@@ -7,7 +7,7 @@ import argparse
 from relaytext.cli import FINE
 from relaytext.cli.fmt import add_style_option, print_program
 from relaytext.cli.inputs import name_of, read_input
-from relaytext.cli.nodes import HELP, find_node
+from relaytext.cli.nodes import HELP, NodeNames
 from relaytext.errors import RelayValueError
 from relaytext.syntax.print.writer import write
 from relaytext.transform.extracting import around, extract
@@ -37,14 +37,11 @@ def run(args: argparse.Namespace) -> int:
     if (args.radius or 0) < 0:
         raise RelayValueError("--radius takes 0 or more")
     mod, name = read_input(args.file), name_of(args.file)
+    find = NodeNames(mod, name).find
     if args.to:
-        outputs, inputs = (
-            [find_node(mod, each, name) for each in nodes or ()] for nodes in (args.to, args.inputs)
-        )
+        outputs, inputs = list(map(find, args.to)), list(map(find, args.inputs or ()))
     else:
-        outputs, inputs = around(
-            mod, find_node(mod, args.around, name), 2 if args.radius is None else args.radius
-        )
+        outputs, inputs = around(mod, find(args.around), 2 if args.radius is None else args.radius)
     printed = write(extract(mod, outputs, inputs), args.style)
     print_program(printed, name)
     return FINE

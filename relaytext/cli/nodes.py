@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from functools import cached_property
 from itertools import count
 
 from relaytext import ir
 from relaytext.analysis.problems import named
 from relaytext.errors import RelayValueError
+from relaytext.ir.order import post_order
 from relaytext.ir.spelling import Text
 from relaytext.syntax.grammar.lexer import is_comment, terminal
-from relaytext.wording import clip, near_miss, printable
+from relaytext.wording import clip, listed, near_miss, printable
 
 HELP = "a temp or variable as the file spells it (%%42), a line number, LINE:COLUMN, or a span name"
 _PLACE = re.compile(r"([0-9]{1,18})(?::([0-9]{1,18}))?")
-_MOST_SHOWN = 5
+#: The last resort, for a node of a JSON file that has no span of its own: its place in the running order.
+_NUMBER = re.compile(r"#([0-9]{1,18})")
 
 
 def find_node(mod: ir.Module, words: str, file: str) -> ir.Expr:
@@ -28,35 +31,100 @@ def find_node(mod: ir.Module, words: str, file: str) -> ir.Expr:
     >>> [find_node(mod, words, "net.relay").op.name for words in ("%0", "2", "2:12", "head")]
     ['exp', 'exp', 'abs', 'log']
     """
-    graph = ir.Graph(mod)
-    nodes = [node for node in graph.order if not isinstance(node, (ir.Op, ir.Constructor, ir.GlobalVar))]
-    if place := _PLACE.fullmatch(words):
-        found, missing = _at_place(nodes, int(place[1]), place[2] and int(place[2]))
-        found = _outermost(found, graph)
-    else:
-        names = _names(nodes)
-        found = names.get(words, [])
-        found = found if words.startswith("%") else _outermost(found, graph)
-        kind = "temp or variable in use" if words.startswith("%") else "span"
-        missing = f"no {kind} is called {clip(words, 200)}{_near_misses(words, names)}"
-    if not found:
-        raise RelayValueError(printable(f"{file}: {missing}"))
-    if len(found) > 1:
-        raise RelayValueError(printable(f"{file}: {clip(words, 200)} is ambiguous: {_choices(found)}"))
-    return found[0]
+    return NodeNames(mod, file).find(words)
 
 
-def _at_place(nodes: Sequence[ir.Expr], line: int, column: int | str | None) -> tuple[list[ir.Expr], str]:
-    """The nodes there, and what to say if there are none."""
-    places = {node: place for node in nodes if type(node) is not ir.Let and (place := node.location)}
-    if not places:
-        return [], "it has no lines of Relay text; name a variable or a span"
-    on_line = [node for node, place in places.items() if place.line == line]
-    if column is not None and on_line:
-        found = [node for node in on_line if places[node].column == column]
-        return found, f"no node starts at {line}:{column}; that line has {_choices(on_line)}"
-    nearest = sorted({place.line for place in places.values()}, key=lambda other: abs(other - line))[:2]
-    return on_line, f"line {line} has no node; try line {' or '.join(map(str, sorted(nearest)))}"
+class NodeNames:
+    """The way from the words for a node to the node, and back. Each index is built once."""
+
+    def __init__(self, mod: ir.Module, file: str) -> None:
+        self._graph, self._file = ir.Graph(mod), file
+        callees = (ir.Op, ir.Constructor, ir.GlobalVar)
+        self._nodes = [node for node in self._graph.order if not isinstance(node, callees)]
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[ir.Expr]]:
+        return _names(self._nodes)
+
+    @cached_property
+    def _by_line(self) -> dict[int, list[ir.Expr]]:
+        lines: dict[int, list[ir.Expr]] = {}
+        for node in self._nodes:
+            if type(node) is not ir.Let and (place := node.location):
+                lines.setdefault(place.line, []).append(node)
+        return lines
+
+    @cached_property
+    def _by_place(self) -> dict[tuple[int, int], list[ir.Expr]]:
+        places: dict[tuple[int, int], list[ir.Expr]] = {}
+        for line, nodes in self._by_line.items():
+            for node in nodes:
+                places.setdefault((line, node.location.column if node.location else 0), []).append(node)
+        return places
+
+    @cached_property
+    def _numbered(self) -> list[ir.Expr]:
+        return [node for node in self._nodes if not node.is_atom]
+
+    def _meant_by(self, words: str) -> list[ir.Expr]:
+        if place := _PLACE.fullmatch(words):
+            line = int(place[1])
+            found = self._by_place.get((line, int(place[2]))) if place[2] else self._by_line.get(line)
+            return _outermost(found or [], self._graph)
+        if words not in self._by_name and (number := _NUMBER.fullmatch(words)):
+            return self._numbered[int(number[1]) : int(number[1]) + 1]
+        found = self._by_name.get(words, [])
+        return found if words.startswith("%") else _outermost(found, self._graph)
+
+    def __contains__(self, words: str) -> bool:
+        return bool(self._meant_by(words))
+
+    def find(self, words: str) -> ir.Expr:
+        found = self._meant_by(words)
+        if not found:
+            raise RelayValueError(printable(f"{self._file}: {self._why_none(words)}"))
+        if len(found) > 1:
+            raise RelayValueError(
+                printable(f"{self._file}: {clip(words, 200)} is ambiguous: {_choices(found)}")
+            )
+        return found[0]
+
+    def _why_none(self, words: str) -> str:
+        if (place := _PLACE.fullmatch(words)) is None:
+            kind = "temp or variable in use" if words.startswith("%") else "span"
+            return f"no {kind} is called {clip(words, 200)}{_near_misses(words, self._by_name)}"
+        line = int(place[1])
+        if not self._by_line:
+            return "it has no lines of Relay text; name a variable or a span"
+        if line in self._by_line:
+            return f"no node starts at {words}; that line has {_choices(self._by_line[line])}"
+        nearest = sorted(self._by_line, key=lambda other: abs(other - line))[:2]
+        return f"line {line} has no node; try line {' or '.join(map(str, sorted(nearest)))}"
+
+    @cached_property
+    def _own_names(self) -> dict[ir.Expr, str]:
+        """The temp, or else the variable, that means each node and nothing else."""
+        unique = {
+            name: nodes[0] for name, nodes in self._by_name.items() if len(nodes) == 1 and name[:1] == "%"
+        }
+        variables = {self._graph.value_of(node): name for name, node in reversed(unique.items())}
+        return variables | {node: name for name, node in reversed(unique.items())}
+
+    @cached_property
+    def _numbers(self) -> dict[ir.Expr, int]:
+        return {node: number for number, node in enumerate(self._numbered)}
+
+    def name_of(self, node: ir.Expr) -> str:
+        """Words that ``find`` takes for a node, or for the variable of its let."""
+        if node in self._own_names:
+            return self._own_names[node]
+        if (place := node.location) and self._meant_by(words := f"{place.line}:{place.column}") == [node]:
+            return words
+        if node.span and self._by_name.get(node.span.source_name) == [node]:
+            words = node.span.source_name
+            if self._meant_by(words) == [node]:
+                return words
+        return f"#{self._numbers[node]}"
 
 
 def _near_misses(words: str, names: Collection[str]) -> str:
@@ -67,17 +135,23 @@ def _near_misses(words: str, names: Collection[str]) -> str:
 
 
 def _outermost(nodes: list[ir.Expr], graph: ir.Graph) -> list[ir.Expr]:
+    """Those that no other one uses, and that lie in no function that another one calls."""
     values = [node for node in nodes if not node.is_atom] or nodes
     others = set(values)
-    return [node for node in values if others.isdisjoint(graph.users[node])]
+
+    def calls_around(node: ir.Expr) -> Sequence[ir.Expr]:
+        function = node if isinstance(node, ir.Function) else graph.owners.get(node)
+        return graph.calls.get(function, ()) if function else ()
+
+    def is_within_another(node: ir.Expr) -> bool:
+        return any(call in others and call is not node for call in post_order([node], calls_around))
+
+    return [node for node in values if others.isdisjoint(graph.users[node]) and not is_within_another(node)]
 
 
 def _choices(nodes: Sequence[ir.Expr]) -> str:
-    ordered = sorted(nodes, key=lambda node: node.at)[:_MOST_SHOWN]
-    shown = [
-        named(n) + (f" at {place.line}:{place.column}" if (place := n.location) else "") for n in ordered
-    ]
-    return ", ".join(shown) + f" and {len(nodes) - len(shown):,} more" * (len(nodes) > len(shown))
+    ordered = sorted(nodes, key=lambda node: node.at)
+    return listed([named(n) + (f" at {at.line}:{at.column}" if (at := n.location) else "") for n in ordered])
 
 
 def _names(nodes: Sequence[ir.Expr]) -> dict[str, list[ir.Expr]]:

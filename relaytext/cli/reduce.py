@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from relaytext import ir
+from relaytext.analysis.types import inference
 from relaytext.cli import FINE, INTERRUPTED
 from relaytext.cli.inputs import name_of, read_bytes
 from relaytext.errors import RelayValueError
@@ -19,7 +20,6 @@ from relaytext.syntax.json.exchange import save_json
 from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer import reductions
 from relaytext.testing.reducer.command import Outcome, execute, with_path
-from relaytext.testing.reducer.survey import Survey
 from relaytext.wording import counted, printable
 
 _FIRST_LIMIT, _LEAST_LIMIT, _SLACK = 600.0, 10.0, 5
@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    command = args.command[args.command[0] == "--" :]
+    command = args.command[1:] if args.command[0] == "--" else args.command
     if not any("{}" in word for word in command):
         raise RelayValueError("the command needs a {}, which stands for the file to try")
     if args.timeout is not None and not args.timeout > 0:
@@ -88,7 +88,7 @@ class _Reduction:
         except KeyboardInterrupt:
             status = INTERRUPTED
         if saved is not None:
-            stopped = "interrupted; " * (status != FINE)
+            stopped = "" if status == FINE else "interrupted; "
             _say(f"{stopped}{self._args.output} has {_summary(saved)}, after try {self._tries}")
         return status
 
@@ -133,7 +133,7 @@ class _Reduction:
 
 def _needs_brackets(module: ir.Module) -> bool:
     """Whether it has a let or a match in a place where TVM cannot read what TVM would print."""
-    for node, users in Survey(module).users.items():
+    for node, users in ir.users(module).items():
         if isinstance(node, (ir.Let, ir.Match)):
             is_bound = any(isinstance(user, ir.Let) and user.value is node for user in users)
             if is_bound or (isinstance(node, ir.Match) and not _is_a_result(node, users)):
@@ -148,8 +148,7 @@ def _is_a_result(node: ir.Expr, users: list[ir.Expr]) -> bool:
 
 
 def _lacks_types(module: ir.Module) -> bool:
-    survey = Survey(module)
-    return any(isinstance(node, ir.Call) and node not in survey.types for node in survey.order)
+    return any(isinstance(node, ir.Call) and found is None for node, found in inference(module).types.items())
 
 
 def _summary(module: ir.Module) -> str:

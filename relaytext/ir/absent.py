@@ -49,6 +49,11 @@ def _origin(text: Text | None) -> Hashable:
     return text and (text.name, text.first_line, text.text)
 
 
+def are_of_one_text(a: Expr, b: Expr) -> bool:
+    """False for two nodes with absent entries whose indexes are unrelated."""
+    return not (a.source and b.source and absent_in(a)) or _origin(a.source) == _origin(b.source)
+
+
 def kept_apart(roots: Sequence[Any], first: Text | None = None) -> Sequence[Any]:
     """The expressions, with a new index for each absent entry that an earlier text has too."""
     texts = frozenset[Text]().union(*map(_texts_of, roots))
@@ -97,8 +102,6 @@ def renumbered(value: Any, new_ref: Callable[[MetaRef], MetaRef]) -> Any:
         return Attrs(renumbered(tuple(as_written(value).items()), new_ref), spelling_of(value))
     if isinstance(value, Node):
         return value.replace(**{key: renumbered(part, new_ref) for key, part in values_of(value).items()})
-    return (
-        tuple([renumbered(item, new_ref) for item in value])
-        if type(value) is tuple
-        else renumbered(value.value, new_ref)
-    )
+    if type(value) is tuple:
+        return tuple([renumbered(item, new_ref) for item in value])
+    return renumbered(value.value, new_ref)

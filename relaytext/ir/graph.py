@@ -77,6 +77,11 @@ def inputs_of(node: Expr) -> list[Expr]:
     return [each for value, many in own for each in (value if many else [value])]
 
 
+def blocks_of(node: Expr) -> list[Expr]:
+    """The results of a node's blocks: its branches, its clauses or its body."""
+    return list(node.operands()[len(inputs_of(node)) :])
+
+
 def roots_of(node: Any) -> list[Expr]:
     """An expression itself, or the functions of a module."""
     if isinstance(node, Expr):
@@ -166,14 +171,16 @@ class Graph:
         """The function that an expression is known to give: through lets, globals and ``on_device``."""
         if not isinstance(node, (Function, GlobalVar)):
             node = unannotated(node)
-            node = self._unannotated_values.get(node, node)
+            node = self._handed_on.get(node, node)
         if type(node) is GlobalVar:
             return self.functions.get(node.name_hint)
         return node if isinstance(node, (Function, PrimFunc)) else None
 
     @cached_property
-    def _unannotated_values(self) -> dict[Expr, Expr]:
-        return _chain_ends({var: unannotated(let.value) for var, let in self.lets.items()})
+    def _handed_on(self) -> dict[Expr, Expr]:
+        """What each let and its variable give in the end."""
+        steps = {var: unannotated(let.value) for var, let in self.lets.items()}
+        return _chain_ends(steps | {let: unannotated(let.body) for let in self.lets.values()})
 
     def callee_of(self, call: Call) -> Function | PrimFunc | None:
         """The function that a call runs. None for an operator, a constructor or an unknown function."""

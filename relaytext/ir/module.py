@@ -82,9 +82,11 @@ class Module(Located):
     @property
     def unused(self) -> list[tuple[str, Location]]:
         """The temps and free variables that its functions' texts define and never use, with their places."""
-        nodes = [
-            part for f in self.functions.values() for part in (f, *f.operands()[: getattr(f, "implicit", 0)])
-        ]
+        nodes: list[Expr] = []
+        for function in self.functions.values():
+            nodes.append(function)
+            if isinstance(function, Function) and function.implicit:  # the text was only its body
+                nodes.append(function.body)
         return list(dict.fromkeys(each for node in nodes for each in node.spelling.unused))
 
     def with_function(self, name: str | GlobalVar, function: Function | PrimFunc) -> Module:
@@ -104,7 +106,7 @@ class Module(Located):
         if not changed:
             return new
         cleared = without_stale_calls(new.functions, changed)
-        # A function that came with the change was made to go with it.
+        # The new functions keep their types, since the caller made them for each other.
         kept = {name for name, old in self.functions.items() if new.functions.get(name) is old}
         return new.remade(tuple([cleared[name] if name in kept else f for name, f in new.functions.items()]))
 
@@ -113,9 +115,8 @@ class Module(Located):
 
     def after_pass(self, functions: Mapping[str, Any]) -> Self:
         """A copy with functions that a pass has made from its own, so that they are known to go together."""
-        return self.make(
-            *(self.arguments() | {"functions": _functions(functions, [*functions.values()])}).values()
-        )
+        arguments = self.arguments() | {"functions": _functions(functions, [*functions.values()])}
+        return self.make(*arguments.values())
 
     def __getitem__(self, key: str | GlobalVar) -> Any:
         if (name := _name(key)) not in self.functions:
@@ -137,7 +138,10 @@ class Module(Located):
 
 
 def _signature(function: Function | PrimFunc) -> object:
-    return signature_of(function) or function if isinstance(function, Function) else None
+    """What callers depend on. A function whose type is not known is like no other."""
+    if not isinstance(function, Function):
+        return None
+    return signature_of(function) or function
 
 
 def _name(key: str | GlobalVar) -> str:

@@ -66,8 +66,8 @@ def replacements(
                     new = alike = old.remade(after, old.checked_type)
                 else:
                     new = old.remade(after)
-                if type(old) is Call and old.attrs is not NO_ATTRS and old.op_name in REPEATED_ARGUMENTS:
-                    new = _with_repeated_arguments(old, new)
+                if type(old) is Call and old.attrs is not NO_ATTRS and type(new) is Call:
+                    new = with_repeated_arguments(old, new)
             if rule and not isinstance(new := rule(old, new), Expr):
                 raise RelayTypeError(f"the rule must return an expression, but gave {new!r} for {old!r}")
         if new is not old:
@@ -77,11 +77,14 @@ def replacements(
     return done
 
 
-def _with_repeated_arguments(old: Call, new: Any) -> Any:
-    """An attribute that repeats a constant argument follows it. The type came from the old one, so it goes."""
+def with_repeated_arguments(old: Call, new: Call) -> Call:
+    """A changed call whose attributes follow the constant arguments that they repeat. It loses its type."""
+    if old.op_name not in REPEATED_ARGUMENTS or new.op != old.op or len(new.args) != len(old.args):
+        return new
     changes = {}
     for position, key in REPEATED_ARGUMENTS[old.op_name].items():
-        if position < len(old.args) and old.attrs.get(key) is not None:
+        value = old.attrs.get(key)
+        if position < len(old.args) and value is not None and new.attrs.get(key) is value:
             was, now = unannotated(old.args[position]), unannotated(new.args[position])
             if type(was) is Constant and not (type(now) is Constant and now.data == was.data):
                 changes[key] = now
@@ -117,8 +120,12 @@ def remake(node: N, rule: Rule | None = None, **options: Any) -> N:
     >>> remake(Call(Op("exp"), [x]), given={x: y}).args
     (%y,)
     """
+    return replaced(node, replacements(roots_of(node), rule, **options))
+
+
+def replaced(node: N, done: Mapping[Expr, Expr]) -> N:
+    """A module or an expression with what ``replacements`` has made of its roots."""
     before = roots_of(node)
-    done = replacements(before, rule, **options)
     after: list[Any] = [done.get(root, root) for root in before]
     if isinstance(node, Expr):
         return after[0]  # type: ignore[no-any-return]

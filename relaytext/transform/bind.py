@@ -13,11 +13,9 @@ from relaytext.ir import (
     Expr,
     Function,
     Graph,
-    OpaqueType,
     Tensor,
     TensorType,
     Type,
-    TypeVar,
     Var,
     free_vars,
     on_device,
@@ -25,9 +23,11 @@ from relaytext.ir import (
     type_of,
 )
 from relaytext.ir.absent import kept_apart
+from relaytext.ir.agreement import either_is_open, types_agree
 from relaytext.ir.expr import signature_of
 from relaytext.ir.node import same_types
-from relaytext.transform.rewriting import rebuilt
+from relaytext.transform.comments import with_comments
+from relaytext.transform.rewriting import is_typed, rebuilt
 from relaytext.wording import clip, near_miss
 
 
@@ -72,7 +72,9 @@ def Bind(expr: Expr, values: Mapping[Any, Any]) -> Expr:
 
 
 def _free_vars(value: Expr) -> Sequence[Var]:
-    return (value,) if type(value) is Var else () if value.is_atom else free_vars(value)
+    if value.is_atom:
+        return (value,) if type(value) is Var else ()
+    return free_vars(value)
 
 
 def substitute_bound_vars(function: Function, values: Mapping[Var, Expr]) -> Function:
@@ -96,8 +98,11 @@ def _function(old: Function, params: tuple[Var, ...], body: Graph, values: Mappi
     if after == before:
         return old
     new = old.replace(params=params, body=after[-1])
-    is_typed = old.checked_type and not new.checked_type
-    return new.remade(after, signature_of(new)) if is_typed and after[-1].checked_type else new
+    if old.checked_type and not new.checked_type and new.body.checked_type:
+        new = new.remade(after, signature_of(new))
+    if any(param.spelling.comments or param.spelling.as_result for param in old.params):
+        new = with_comments(Graph(old), new, {old: new})
+    return new
 
 
 def _graph_of(expr: Expr) -> Graph:
@@ -111,7 +116,7 @@ def _substituted(graph: Graph, values: Mapping[Var, Expr]) -> Expr:
     for var in graph.binders.keys() & values.keys():
         raise var.error(f"{named(var)} is bound inside the expression, so it cannot be replaced")
     given = {var: values[var] for var in graph.free if values.get(var, var) is not var}
-    if same_types(list(given), list(given.values())) or not any(node.checked_type for node in graph.order):
+    if same_types(list(given), list(given.values())) or not is_typed(graph):
         new = replacements([root], given=given, order=graph.order, keeps_types=True).get(root, root)
     else:
         new = rebuilt(root, graph, lambda old, new: given.get(old, new), Graph(*given.values()).order)  # type: ignore[call-overload]
@@ -195,18 +200,11 @@ def _inferred(value: Expr) -> Type | None:
 
 def _check_fits(var: Var, found: Type | None) -> None:
     declared = var.type_annotation or var.checked_type
-    if declared is not None and found is not None and not _fits(found, declared):
+    if (
+        declared is not None
+        and found is not None
+        and not types_agree(found, declared, excused=either_is_open)
+    ):
         raise var.error(
             f"{named(var)} is {clip(repr(declared), 200)}, but its value is {clip(repr(found), 200)}"
         )
-
-
-def _fits(found: Type, declared: Type) -> bool:
-    if isinstance(declared, TensorType) and isinstance(found, TensorType):
-        sizes = zip(declared.shape, found.shape, strict=False)
-        agree = all(a == b for a, b in sizes if isinstance(a, int) and isinstance(b, int))
-        return agree and len(declared.shape) == len(found.shape) and declared.dtype == found.dtype
-    if isinstance(declared, (TypeVar, OpaqueType)) or isinstance(found, (TypeVar, OpaqueType)):
-        return True
-    parts, wanted = found.parts(), declared.parts()
-    return type(found) is type(declared) and len(parts) == len(wanted) and all(map(_fits, parts, wanted))

@@ -2,99 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
-from itertools import count
+from collections.abc import Iterable, Sequence
+from itertools import count, pairwise
 from typing import Any
 
 from relaytext import ir
-from relaytext.analysis.devices.annotations import Marker
-from relaytext.analysis.devices.places import placement_of, read_devices
+from relaytext.analysis.devices.annotations import is_grouping
+from relaytext.analysis.effects import operands_in_order
 from relaytext.analysis.problems import named, require_module
-from relaytext.analysis.types import inference
 from relaytext.errors import RelayTypeError, RelayValueError
-from relaytext.ir import Call, Expr, Function, GlobalVar, Graph, Let, Module, Type, Var
-from relaytext.ir.expr import dependencies, signature_of, unannotated
-from relaytext.ir.graph import Scope
-from relaytext.ir.node import name_of
+from relaytext.ir import Call, Expr, Function, GlobalVar, Graph, Let, Module, Var
+from relaytext.ir.expr import unannotated
+from relaytext.ir.graph import inputs_of, scopes_around
 from relaytext.ir.order import post_order
+from relaytext.ir.rebuilding import copies_of
 from relaytext.ir.spelling import Frame, Spelling
-from relaytext.target import UNCONSTRAINED, VirtualDevice
-
-
-class Cutter:
-    """Knows what it takes to cut a module's graph: the type and the device of each value."""
-
-    def __init__(self, module: Module) -> None:
-        self.module, self.graph = module, Graph(module)
-        taken = {var.name_hint for var in self.graph.variables}
-        self._new_names = (name for number in count() if (name := f"input{number}") not in taken)
-
-    @cached_property
-    def types(self) -> dict[Expr, Type]:
-        return {node: found for node, found in inference(self.module).types.items() if found}
-
-    @cached_property
-    def _devices(self) -> Mapping[Expr, VirtualDevice]:
-        """Where values are, as far as the module tells. Each device is spelled as in the text."""
-        order = self.graph.order
-        stated = [node.virtual_device for node in order if isinstance(node, (Var, Function))]
-        if all(device.is_fully_unconstrained for device in stated):
-            return {}
-        calls = [node for node in order if isinstance(node, Call)]
-        stated += [
-            value for call in calls for value in call.attrs.values() if isinstance(value, VirtualDevice)
-        ]
-        spelled = {device: device for device in reversed(stated)}
-        return {
-            node: spelled.get(device, device)
-            for node, device in placement_of(read_devices(self.module), ir.type_of).devices.items()
-        }
-
-    def device_of(self, node: Expr) -> VirtualDevice:
-        return self._devices.get(node, UNCONSTRAINED)
-
-    def parameter_for(self, node: Expr) -> Var:
-        """A new variable with the type and the device of a node, and its name if it is a variable."""
-        found = self.types.get(node)
-        checked = node.checked_type and found
-        if not isinstance(node, Var):
-            return Var(
-                next(self._new_names), found, self.device_of(node), checked_type=checked, span=node.span
-            )
-        device = self.device_of(node) if node.virtual_device.is_fully_unconstrained else node.virtual_device
-        return node.replace(
-            type_annotation=found or node.type_annotation, virtual_device=device, checked_type=checked
-        )
-
-
-def needed_by(module: Module, roots: Iterable[Expr | str]) -> Module:
-    """The module with only the functions and data types that some expressions, or named data types, need."""
-    functions, types = module.functions, module.type_definitions
-    owners = {c.name_hint: name for name, data in types.items() for c in data.constructors}
-
-    def named_by(part: Any) -> Sequence[Any]:
-        if isinstance(part, str):
-            return [t for c in types[part].constructors for t in c.inputs] if part in types else ()
-        if isinstance(part, ir.GlobalTypeVar):
-            return [part.name_hint]
-        if isinstance(part, Type):
-            return [*part.parts(), *([part.func] if isinstance(part, ir.TypeCall) else [])]
-        if isinstance(part, GlobalVar):
-            return [functions[part.name_hint]] if part.name_hint in functions else ()
-        if isinstance(part, (ir.Constructor, ir.Op)):
-            return [owners[name_of(part)]] if name_of(part) in owners else ()
-        stated = [getattr(part, key, None) for key in ("checked_type", "type_annotation", "ret_type")] * bool(
-            types
-        )
-        return [*filter(None, stated), *getattr(part, "type_args", ()), *dependencies(part)]
-
-    reached = post_order(roots, named_by)
-    called = {part.name_hint for part in reached if isinstance(part, GlobalVar)}
-    return module.replace(
-        functions={name: function for name, function in functions.items() if name in called},
-        type_definitions={part: types[part] for part in reached if isinstance(part, str) and part in types},
-    )
+from relaytext.transform.cutting import Cutter, function_from
+from relaytext.transform.eliminating import functions_needed_by, needed_by
 
 
 def extract(mod: Module, outputs: Expr | Sequence[Expr], inputs: Expr | Sequence[Expr] = ()) -> Module:
@@ -116,10 +40,9 @@ def extract(mod: Module, outputs: Expr | Sequence[Expr], inputs: Expr | Sequence
     results, cut = _listed(outputs, known), list(dict.fromkeys(_listed(inputs, known)))
     if not results:
         raise RelayValueError("there is nothing to extract: give at least one output")
-    whole = set(cutter.graph.roots)  # to compute a global function is to compute its result
-    main = _main(cutter, [f.body if f in whole and isinstance(f, Function) else f for f in results], cut)
-    rest = needed_by(mod, [main])
-    functions: dict[str, Any] = {**rest.functions}
+    main = _Part(cutter, results, cut).function()
+    functions: dict[str, Any] = functions_needed_by(mod, [main])
+    types = needed_by(mod, [main]).type_definitions
     if "main" in functions:  # the part calls the function that it came from
         name = next(name for number in count(1) if (name := f"main{number}") not in mod)
         functions[name] = functions.pop("main")
@@ -128,8 +51,11 @@ def extract(mod: Module, outputs: Expr | Sequence[Expr], inputs: Expr | Sequence
         }
         done: dict[Expr, Any] = ir.replacements([*functions.values(), main], given=renamed, keeps_types=True)
         functions, main = {key: done.get(f, f) for key, f in functions.items()}, done.get(main, main)
-    frame = mod.spelling.frame and Frame(mod.spelling.frame.header)
-    return rest.replace(functions={**functions, "main": main}, spelling=Spelling(frame=frame))
+    frame = mod.spelling.frame and Frame(mod.spelling.frame.header, comments=mod.spelling.frame.comments)
+    rest = mod.after_pass(functions)
+    return rest.replace(
+        functions={**functions, "main": main}, type_definitions=types, spelling=Spelling(frame=frame)
+    )
 
 
 def _listed(nodes: Any, known: set[Expr]) -> list[Expr]:
@@ -146,97 +72,202 @@ def _listed(nodes: Any, known: set[Expr]) -> list[Expr]:
     return found
 
 
-def _main(cutter: Cutter, results: list[Expr], cut: list[Expr]) -> Function:
-    graph, gone = cutter.graph, set(cut)
-    lets = {node.var: node for node in graph.order if isinstance(node, Let)}
-    owners = [scope.owner for scope in _scopes_around(graph, results)] if lets else []
-    # A function that holds the part cannot come along as well, so its variable becomes a parameter.
-    holders = {owner for owner in owners if type(owner) is Function}
-    lets = {var: let for var, let in lets.items() if unannotated(let.value) not in holders}
+class _Part:
+    """What some results need, back to the ``cut`` nodes."""
 
-    def below(node: Any) -> Sequence[Expr]:
-        if node in gone or node in lets:
-            return () if node in gone else (lets[node].value,)
-        return (node.body,) if type(node) is Let and node.var in gone else node.children()
+    def __init__(self, cutter: Cutter, results: list[Expr], cut: list[Expr]) -> None:
+        self._cutter, self._graph, self._cut = cutter, cutter.graph, cut
+        self._is_cut = set(cut)
+        #: What takes the place of each let whose variable is cut, and of a fused function that is opened.
+        self._redirects: dict[Expr, Expr] = {
+            let: let.body for var in cut if (let := cutter.graph.lets.get(var))
+        }
+        for node in (*results, *cut):
+            self._open_functions_around(node)
+        self._results = list(map(self._computed_for, results))
+        # A function that holds the part cannot come along as well, so its variable becomes a parameter.
+        holders = {scope.owner for scope in scopes_around(map(self._graph.scopes.__getitem__, self._results))}
+        self._lets = {
+            var: let
+            for var, let in self._graph.lets.items()
+            if type(value := unannotated(let.value)) is not Function or value not in holders
+        }
 
-    reached = post_order(results, below)
-    if any(type(node) is ir.RefRead for node in graph.order):
-        reached = post_order([*_effects_before(graph, owners, reached), *results], below)
-    # A let that the part reaches stays where it is. One around the part is put around the result.
-    inside = set(reached)
-    bound = {var for node in reached if node not in gone for var in node.binders()} - gone
-    loose = [
-        var
-        for var in graph.variables
-        if var in inside and var in lets and var not in gone and var not in bound
-    ]
-    skipped: dict[Expr, Expr] = {let: let.body for var in cut if (let := lets.get(var))}  # type: ignore[call-overload]
-    needed = [var for var in graph.variables if var in inside and var not in bound and var not in lets]
-    params = {node: cutter.parameter_for(node) for node in dict.fromkeys([*cut, *needed])}
+    def _computed_for(self, output: Expr) -> Expr:
+        """A global function stands for its body. So does the result of lowered code, which needs it all."""
+        if isinstance(output, Function) and not self._graph.users[output]:
+            return output.body
+        owner = self._graph.owners.get(output)
+        if isinstance(owner, Function) and self._cutter.effects.is_lowered:
+            tail = owner.body
+            while isinstance(tail, Let):
+                tail = tail.body
+            if output is tail or output is unannotated(tail):
+                return owner.body
+        return output
 
-    body = _gathered(cutter, results)
-    for var in reversed(loose):
-        body = lets[var].remade((var, lets[var].value, body), lets[var].checked_type and body.checked_type)
-    # The function that the part came from may come along, and binds the old variables.
-    fresh: dict[Expr, Expr] = {var: var.remade((), var.checked_type) for var in (*bound, *loose)}
-    body = ir.remake(body, given=fresh | params, redirects=skipped, keeps_types=True)
-    generic = dict.fromkeys(
-        name for p in params.values() for name in getattr(p.type_annotation, "free_names", ())
-    )
-    main = Function(
-        list(params.values()), body, body.checked_type, list(map(ir.TypeVar, generic)),
-        virtual_device=cutter.device_of(results[0]),
-    )  # fmt: skip
-    part = Graph(main)
-    for var in [*part.out_of_scope, *(var for var, binders in part.binders.items() if len(binders) > 1)]:
-        raise var.error(f"{named(var)} is bound within one part of what is extracted, and needed outside it")
-    return main.replace(checked_type=body.checked_type and signature_of(main))
+    def _open_functions_around(self, node: Expr) -> None:
+        """A fused, composite or external function that is called in one place is a stretch of its caller."""
+        opened: dict[Function, Call] = {}
+        function = self._graph.owners.get(node)
+        while isinstance(function, Function) and is_grouping(function):
+            calls = self._graph.calls.get(function, [])
+            if function in opened:
+                return  # it calls itself
+            if len(calls) != 1 or len(calls[0].args) != len(function.params) or function.type_params:
+                break
+            if any(each in self._cutter.effects for each in calls):
+                break
+            opened[function] = calls[0]
+            function = self._graph.owners.get(calls[0])
+        for function, call in opened.items():
+            self._redirects[call] = function.body
+            self._redirects.update(zip(function.params, call.args, strict=True))
+
+    def _below(self, node: Expr) -> Sequence[Expr]:
+        if node in self._is_cut:
+            return ()
+        if node in self._redirects:
+            return (self._redirects[node],)
+        return (self._lets[node].value,) if node in self._lets else node.children()
+
+    def function(self) -> Function:
+        cutter, results = self._cutter, self._results
+        reached = post_order(results, self._below)
+        earlier = self._statements_before(reached)
+        if earlier:
+            reached = post_order([*earlier, *results], self._below)
+        inside = set(reached)
+        for node in self._cut:
+            if node not in inside and getattr(self._graph.lets.get(node), "body", None) not in inside:
+                raise node.error(f"{named(node)} is given as an input, but the part does not use it")
+
+        staying = [node for node in reached if node not in self._is_cut and node not in self._redirects]
+        bound = {var for node in staying for var in node.binders()}
+        used = {node for node in staying if type(node) is Var and node not in bound}
+        variables = [var for var in self._graph.variables if var in used]
+        # A let that the part reaches stays where it is. One around the part is put around the result.
+        loose = [*earlier, *[var for var in variables if var in self._lets]]
+        if earlier or self._redirects:
+            loose = [var for var in post_order(loose, self._below) if var in used and var in self._lets]
+        params = self._parameters([var for var in variables if var not in self._lets])
+
+        body = cutter.gathered(results, lambda node: node)
+        for var in reversed(loose):
+            let = self._lets[var]
+            body = let.remade((var, let.value, body), let.checked_type and body.checked_type)
+        # The function that the part came from may come along, so the part is a copy with its own variables.
+        order = post_order(
+            [body], lambda n: (self._redirects[n],) if n in self._redirects else n.children(), params
+        )
+        body = copies_of(order, params, redirects=self._redirects).get(body, body)
+        return self._main(list(params.values()), body)
+
+    def _parameters(self, variables: Sequence[Var]) -> dict[Expr, Var]:
+        cutter = self._cutter
+        params = {node: cutter.input_for(node, cutter.device_of(node)) for node in self._cut}
+        for var in variables:
+            params[var] = cutter.input_for(var, cutter.signature_device_of(var))
+        return params
+
+    def _main(self, params: list[Var], body: Expr) -> Function:
+        cutter, first = self._cutter, self._results[0]
+        annotations = [param.type_annotation for param in params if param.type_annotation]
+        generic = dict.fromkeys(name for annotation in annotations for name in annotation.free_names)
+        ret_type = cutter.type_of_results(self._results) if body.checked_type else None
+        device = cutter.signature_device_of(first)
+        main = function_from(params, body, ret_type, device, type_params=list(map(ir.TypeVar, generic)))
+        part = Graph(main)
+        for var in [*part.out_of_scope, *(var for var, binders in part.binders.items() if len(binders) > 1)]:
+            raise var.error(
+                f"{named(var)} is bound within one part of what is extracted, and needed outside it"
+            )
+        origin = self._graph.owners.get(first)
+        if origin and origin.spelling.comments and not self._graph.users[origin]:
+            main = main.replace(spelling=Spelling(comments=origin.spelling.comments))
+        return main
+
+    def _statements_before(self, reached: Sequence[Expr]) -> list[Expr]:
+        """If the part has effects, the variables of lets that replay all that runs before it, in order."""
+        graph, effects = self._graph, self._cutter.effects
+        acting = [node for node in reached if node not in self._is_cut and effects.acts(node)]
+        if not acting or not effects.has_state:
+            return []
+        results = [node for node in self._results if type(node) is not Var or node in self._lets]
+        results = [node for node in results if node in graph.owners and not node.by_value]
+        function = graph.owners.get(results[0]) if results else None
+        if not isinstance(function, Function):
+            return []
+        if effects.is_lowered and (self._cut or results != [function.body]):
+            raise (self._cut or results)[0].error(
+                "lowered code cannot be cut, since its kernels fill buffers; cut it before it is lowered"
+            )
+        for node in self._cut:
+            if effects.writes(graph.value_of(node)):
+                raise node.error(
+                    f"{named(node)} cannot become an input, since it may write what the part reads"
+                )
+
+        path = _path_to_last(function.body, results)
+        for node in results:
+            if graph.owners[node] is not function or not graph.scopes[path[-1]].is_within(graph.scopes[node]):
+                raise node.error(f"{named(node)} has no place among the effects that the other outputs see")
+        statements = [each for parent, child in pairwise(path) for each in _run_before(parent, child)]
+        if len(self._results) > 1:  # or else an output within the last one might run ahead of its turn
+            statements.append(path[-1])
+        variables = [self._variable_for(node) for node in statements if graph.value_of(node) in effects]
+
+        within = set(Graph(function).order)
+        for node in post_order([*variables, *results], self._below):
+            is_outside = node not in within or graph.scopes[function].is_within(graph.scopes[node])
+            if is_outside and node not in self._is_cut and graph.users[function] and effects.acts(node):
+                raise results[0].error(
+                    f"{named(results[0])} cannot be cut out of its function, which uses an outer reference"
+                )
+        return [var for var in variables if var not in self._is_cut]
+
+    def _variable_for(self, statement: Expr) -> Expr:
+        """A let's variable itself. Any other value gets a let, which makes it run at its turn."""
+        if type(statement) is Var or statement in self._is_cut:
+            return statement
+        var = Var("effect", checked_type=statement.checked_type)
+        self._lets[var] = Let(var, statement, var, checked_type=statement.checked_type)
+        return var
 
 
-def _scopes_around(graph: Graph, nodes: Sequence[Expr]) -> list[Scope]:
-    """From the outermost in."""
-    return post_order([graph.scopes[node] for node in nodes], lambda s: [s.parent] if s.depth else [])
+def _in_running_order(node: Expr) -> Sequence[Expr]:
+    if type(node) is Let:
+        return node.value, node.var, node.body
+    return () if type(node) is Function else operands_in_order(node)
 
 
-def _effects_before(graph: Graph, owners: Sequence[Expr | None], reached: Sequence[Expr]) -> list[Expr]:
-    """If a part uses references, the variables of the lets around it that may write to one."""
-    if not any(isinstance(node, (ir.RefRead, ir.RefCreate)) or _calls_a_function(node) for node in reached):
-        return []
-    writing: set[Expr] = set()
-    for node in graph.order:
-        is_write = type(node) is ir.RefWrite or _calls_a_function(node)
-        if is_write or (type(node) is not Function and not writing.isdisjoint(node.children())):
-            writing.add(node)
-    return [owner.var for owner in owners if isinstance(owner, Let) and owner.value in writing]
+def _path_to_last(root: Expr, targets: Sequence[Expr]) -> list[Expr]:
+    """The nodes that are under way when the last of some targets has been computed, from the root down."""
+    begun: dict[Expr, int] = {}
+
+    def begin(node: Expr) -> Sequence[Expr]:
+        begun[node] = len(begun)
+        return _in_running_order(node)
+
+    finished = post_order([root], begin)
+    wanted = set(targets)
+    last = max([at for at, node in enumerate(finished) if node in wanted], default=len(finished) - 1)
+    return [node for node in reversed(finished[last:]) if begun[node] <= begun[finished[last]]]
 
 
-def _calls_a_function(node: Expr) -> bool:
-    return type(node) is Call and not isinstance(node.op, (ir.Op, ir.Constructor))
-
-
-def _gathered(cutter: Cutter, results: Sequence[Expr]) -> Expr:
-    """One result, or a tuple of several. A tuple is on one device, so a field from another is copied."""
-    if len(results) == 1:
-        return results[0]
-    home, mark = cutter.device_of(results[0]), Marker()
-    fields = [
-        node if home.join(there := cutter.device_of(node)) is not None else mark.copied(node, there, home)
-        for node in results
-    ]
-    types = [cutter.types[node] for node in results if node.checked_type and node in cutter.types]
-    return ir.Tuple(fields, checked_type=ir.TupleType(types) if len(types) == len(results) else None)
+def _run_before(parent: Expr, child: Expr) -> Sequence[Expr]:
+    """What a node runs before one of its children. A let's variable stands for its value."""
+    if type(parent) is Let:
+        return () if child is parent.value else (parent.var,)
+    operands = list(operands_in_order(parent)) if not parent.has_blocks else inputs_of(parent)
+    before = operands[: operands.index(child)] if child in operands else operands
+    return [node for node in before if not node.is_atom]
 
 
 def around(mod: Module, centre: Expr, radius: int) -> tuple[list[Expr], list[Expr]]:
     """The outputs and inputs of the part that lies up to ``radius`` steps before or after a node."""
     graph = Graph(mod)
-    values = {node.var: node.value for node in graph.order if isinstance(node, Let)}
-
-    def source(node: Any) -> Expr:
-        while node in values:
-            node = values[node]
-        return node  # type: ignore[no-any-return]
-
+    source = graph.value_of
     steps = [node for node in graph.order if not node.is_atom and not node.has_blocks]
     feeds = {node: [each for each in node.operands() if _is_computed(source(each))] for node in steps}
     producers = {node: [source(each) for each in operands] for node, operands in feeds.items()}

@@ -12,6 +12,7 @@ from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import Domain, parts_of, place_of
 from relaytext.analysis.devices.places import read_devices, types_in
 from relaytext.analysis.problems import require_module
+from relaytext.collector import pauses_collector
 from relaytext.ir import (
     Attrs,
     Call,
@@ -30,15 +31,20 @@ from relaytext.ir import (
     walk,
 )
 from relaytext.ir.attrs import fields_of, spelling_of, stated
-from relaytext.ir.equality import Labeller, hash_with
 from relaytext.ir.expr import signature_of, unannotated
 from relaytext.ir.graph import Scope
+from relaytext.ir.hashing import hash_with
+from relaytext.ir.labels import Labeller
 from relaytext.ir.node import children_of
 from relaytext.ir.ops import RecordField
 from relaytext.ir.order import post_order
+from relaytext.ir.rebuilding import copies_of
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
+_CLOSURE = Attrs({"Closure": 1})
 
+
+@pauses_collector
 def lambda_lift(mod: Module) -> Module:
     """Make a global of every nested function that is not ``Primitive``.
 
@@ -77,7 +83,6 @@ class _Lifter:
         self.roots = own_functions(mod)
         self.order: list[Expr] = post_order(self.roots.values(), _outside_primitives)
         lets = [node for node in self.order if isinstance(node, Let)]
-        self.values = {let.var: let.value for let in lets}
         #: The variable by which a function can call itself.
         self.own_names = {unannotated(let.value): let.var for let in lets}
         self.type_vars = {
@@ -96,6 +101,10 @@ class _Lifter:
         #: A number for each domain, which is the same for those with the same devices throughout.
         self.layouts: dict[Domain, int] = {}
         self.layout_numbers: dict[Hashable, int] = {}
+
+    @cached_property
+    def graph(self) -> Graph:
+        return Graph(self.mod)
 
     @cached_property
     def places(self) -> Constraints:
@@ -143,14 +152,13 @@ class _Lifter:
         free = [node for node in inside if node in outside or (type(node) is Var and node not in bound)]
         captured = [node for node in free if node is not itself]
         captures = {node: self.capture(node, old) for node in captured}
-        # All variables are made anew, since a shared node that binds one may also stay where it is.
-        fresh = {var: var.remade((), var.checked_type) for var in bound}
-        lifted = remake(function, given=fresh | captures, order=inside, keeps_types=True)
+        # A copy, since a shared node that binds a variable may also stay where it is.
+        lifted: Any = copies_of([node for node in inside if node is not itself], captures)[function]
         type_params = self.free_type_vars(lifted)
         is_closure = bool(captures or type_params)
         if is_closure:
-            rest = _stated_type(function), type_params, Attrs({"Closure": 1}), function.virtual_device
-            lifted = Function(list(captures.values()), lifted, *rest)
+            params, ret_type = list(captures.values()), _stated_type(function)
+            lifted = Function(params, lifted, ret_type, type_params, _CLOSURE, function.virtual_device)
             lifted = lifted.replace(checked_type=function.checked_type and signature_of(lifted))
 
         def closure(name: str, values: Iterable[Expr]) -> Expr:
@@ -227,7 +235,7 @@ class _Lifter:
                 device,
                 checked_type=var.checked_type,
             )
-        value = self.values.get(var)
+        value = self.graph.lets[var].value if var in self.graph.lets else None
         declared = _stated_type(var) or (value and _stated_type(unannotated(value)))
         device = var.virtual_device
         if device.is_fully_unconstrained:
@@ -280,7 +288,9 @@ def _stated_type(node: Expr) -> Type | None:
     """Goldens hold lifted programs, so an untyped one gains no annotation that inference would give."""
     if isinstance(node, Function):
         return node.checked_type or (node.ret_type and signature_of(node))
-    return (isinstance(node, Var) and node.type_annotation) or type_of(node)
+    if isinstance(node, Var) and node.type_annotation:
+        return node.type_annotation
+    return type_of(node)
 
 
 def _written(value: Expr | None) -> VirtualDevice:

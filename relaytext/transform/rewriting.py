@@ -1,31 +1,79 @@
-"""Rewriting a program by a rule. A typed program stays typed."""
+"""Rewriting a program by a rule. A typed program stays typed, and a commented one keeps its comments."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, overload
 
-from relaytext import ir
 from relaytext.errors import RelayTypeError
-from relaytext.ir import Expr, Module
-from relaytext.ir.rebuilding import Rule
+from relaytext.ir import Call, Expr, Graph, Module, Op, Var, remake, replacements
+from relaytext.ir.agreement import are_equal, types_agree
+from relaytext.ir.rebuilding import REPEATED_ARGUMENTS, Rule, replaced, with_repeated_arguments
+from relaytext.transform.comments import with_comments
 
 N = TypeVar("N", bound=Module | Expr)
 
 
-def rebuilt(node: N, graph: ir.Graph, rule: Rule, fixed: Collection[Expr] = ()) -> N:
+def is_typed(graph: Graph) -> bool:
+    return any(node.checked_type for node in graph.order)
+
+
+def outcome(node: N, graph: Graph, done: Mapping[Expr, Expr]) -> N:
+    """The program once the nodes of its ``graph`` are what ``done`` says, with all its comments."""
+    result: Any = replaced(node, done)
+    if result is node:
+        return node
+    if (
+        isinstance(node, Expr)
+        and node.spelling.frame
+        and not result.spelling.frame
+        and type(result) is not Var
+    ):
+        result = result.replace(spelling=result.spelling._replace(frame=node.spelling.frame))
+    return with_comments(graph, result, done)  # type: ignore[no-any-return]
+
+
+def rebuilt(node: N, graph: Graph, rule: Rule, fixed: Collection[Expr] = ()) -> N:
     """``rebuild``, for a caller that has the graph of the node already. ``fixed`` nodes are not copied."""
     result: Any
-    if any(each.checked_type for each in graph.order):
+    if is_typed(graph):
         from relaytext.analysis.types.keeping import TypeKeeper
 
         keeper = TypeKeeper(node, rule, fixed)
-        result = keeper.finished(ir.remake(node, keeper.step, order=graph.order))
+        result = keeper.finished(outcome(node, graph, replacements((), keeper.step, order=graph.order)))
     else:
-        result = ir.remake(node, rule, order=graph.order)
+        result = outcome(node, graph, replacements((), rule, order=graph.order))
     if isinstance(result, Module) and result is not node:
         result = result.replace()  # which keeps apart the absent entries that came in from another text
     return result  # type: ignore[no-any-return]
+
+
+def has_new_mistakes(before: Module | Expr, after: Module | Expr) -> bool:
+    """Whether a pass has made a program ill-typed, or more so."""
+    from relaytext.analysis.types import inference
+
+    mistakes = len(inference(after).problems)
+    return mistakes > 0 and mistakes > len(inference(before).problems)
+
+
+def retyped(node: N) -> N:
+    """A program in which each node has the type that inference gives it. Annotations stay as they are."""
+    from relaytext.analysis.types import inference
+
+    types, graph = inference(node).types, Graph(node)
+    free = set(graph.free)
+
+    def rule(old: Expr, new: Expr) -> Expr:
+        found = types.get(old)
+        if (
+            found is None
+            or old in free
+            or (old.checked_type and types_agree(old.checked_type, found, are_equal))
+        ):
+            return new
+        return new.remade(new.children(), found)
+
+    return remake(node, rule, order=graph.order, keeps_types=True)
 
 
 @overload
@@ -34,7 +82,17 @@ def rebuild(node: Module, rule: Callable[[Expr, Expr], Expr]) -> Module: ...
 def rebuild(node: Expr, rule: Callable[[Expr, Expr], Expr]) -> Expr: ...
 def rebuild(node: Module | Expr, rule: Callable[[Expr, Expr], Expr]) -> Module | Expr:
     """Like ``rewrite``, but calls ``rule(old, new)``, so that facts about the input can be looked up."""
-    return rebuilt(node, ir.Graph(node), _function(rule))
+    _require_function(rule)
+    graph = Graph(node)
+
+    def with_attributes_in_step(old: Expr, new: Expr) -> Expr:
+        result = rule(old, new)
+        if result is not new and type(new) is Call and type(result) is Call:
+            return with_repeated_arguments(new, result)
+        return result
+
+    repeats = any(type(each) is Op and each.name in REPEATED_ARGUMENTS for each in graph.order)
+    return rebuilt(node, graph, with_attributes_in_step if repeats else rule)
 
 
 @overload
@@ -47,16 +105,14 @@ def rewrite(node: Module | Expr, rule: Callable[[Expr], Expr]) -> Module | Expr:
     The rule sees a shared node once, with its children already replaced, and returns the node to keep it.
     What nothing touched comes back as the same object.
 
-    >>> from relaytext import Call, Op, Var
     >>> x, y = Var("x"), Var("y")
     >>> rewrite(Call(Op("exp"), [x]), lambda node: y if node is x else node).args
     (%y,)
     """
-    _function(rule)
+    _require_function(rule)
     return rebuild(node, lambda _, new: rule(new))
 
 
-def _function(rule: Any) -> Any:
+def _require_function(rule: object) -> None:
     if not callable(rule):
         raise RelayTypeError(f"a rule is a function, not {type(rule).__name__}")
-    return rule

@@ -105,11 +105,8 @@ def test_a_node_of_another_module_is_refused():
 def test_any_part_passes_the_checks(module, data):
     values = [node for node in rt.walk(module) if not isinstance(node, (rt.Op, rt.Function, rt.GlobalVar))]
     output = data.draw(st.sampled_from(values))
-    inputs = data.draw(
-        st.lists(
-            st.sampled_from([node for node in values if isinstance(node, rt.Call)] or values), max_size=2
-        )
-    )
+    feeding = nodes(output, rt.Call)
+    inputs = data.draw(st.lists(st.sampled_from(feeding), max_size=1)) if feeding else []
     part = rt.extract(module, [output], inputs)
     assert errors(part) == []
     assert_reads_back(part)

@@ -102,6 +102,15 @@ def is_external(function: Function) -> bool:
     return "Compiler" in attrs or bool(attrs.get("Extern") or attrs.get("SkipOptimization"))
 
 
+def is_composite(function: Function) -> bool:
+    return "Composite" in function.attrs
+
+
+def is_grouping(function: Function) -> bool:
+    """Whether a pass made the function to hold some operators: it is fused, composite or external."""
+    return is_primitive(function) or is_composite(function) or "Compiler" in function.attrs
+
+
 def closure_of(function: Function) -> Function | None:
     """The inner function of a lifted closure, whose own parameters are the captured variables."""
     return function.body if function.attrs.get("Closure") and isinstance(function.body, Function) else None
@@ -138,10 +147,16 @@ def regions_of(mod: Module, graph: Graph | None = None) -> dict[Expr, Region]:
     """
     names: dict[Expr, str] = {function: name for name, function in mod.functions.items()}
     graph = graph or Graph(mod)
-    regions: dict[Expr, Region] = {
-        node: Region(compiler, node, names.get(node))
-        for node in graph.order
-        if type(node) is Function
-        and isinstance(compiler := node.attrs.get("Compiler") or (node.attrs.get("Extern") and "extern"), str)
-    }
-    return regions and {node: regions[owner] for node, owner in graph.enclosing(regions).items()} | regions
+    regions: dict[Expr, Region] = {}
+    for node in graph.order:
+        if type(node) is Function and (compiler := _compiler_of(node)):
+            regions[node] = Region(compiler, node, names.get(node))
+    if not regions:
+        return {}
+    return {node: regions[owner] for node, owner in graph.enclosing(regions).items()} | regions
+
+
+def _compiler_of(function: Function) -> str | None:
+    if compiler := function.attrs.get("Compiler"):
+        return compiler if isinstance(compiler, str) else None
+    return "extern" if function.attrs.get("Extern") else None

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
+from relaytext.analysis.devices.annotations import move_of
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import place_of
 from relaytext.analysis.problems import require_module
@@ -17,12 +18,15 @@ from relaytext.ir import (
     Constructor,
     Expr,
     Function,
+    Graph,
     Module,
     Op,
     TensorType,
     TupleType,
     Type,
+    Var,
 )
+from relaytext.ir.attrs import DEVICE_OPERATORS
 from relaytext.ir.dtypes import layout
 from relaytext.ir.graph import roots_of
 from relaytext.ir.node import children_of
@@ -101,14 +105,37 @@ def placement_of(constraints: Constraints, types: Types) -> Placement:
     return Placement(devices, copies)
 
 
+def stated_devices(node: Module | Expr, graph: Graph) -> Mapping[Expr, VirtualDevice]:
+    """Where values are, as far as a program tells. It is empty for one that names no device."""
+    written = _written_devices(graph.order)
+    return _spelled(read_devices(_as_module(node)), written) if written else {}
+
+
 def planned_devices(node: Module | Expr) -> Mapping[Expr, VirtualDevice]:
     """The devices of a planned program, which a pass must give to a new parameter. Any other has none."""
-    if not any(
-        isinstance(root, Function) and root.virtual_device != UNCONSTRAINED for root in roots_of(node)
-    ):
+    if all(root.virtual_device == UNCONSTRAINED for root in roots_of(node) if isinstance(root, Function)):
         return {}
-    constraints = read_devices(node if isinstance(node, Module) else Module.from_expr(node))
-    return placement_of(constraints, lambda _: None).devices if constraints.is_planned else {}
+    constraints = read_devices(_as_module(node))
+    return _spelled(constraints, _written_devices(constraints.order)) if constraints.is_planned else {}
+
+
+def _as_module(node: Module | Expr) -> Module:
+    return node if isinstance(node, Module) else Module.from_expr(node)
+
+
+def _written_devices(nodes: Sequence[Expr]) -> list[VirtualDevice]:
+    written = [node.virtual_device for node in nodes if type(node) is Var or type(node) is Function]
+    if any(type(node) is Op and node.name in DEVICE_OPERATORS for node in nodes):
+        moves = filter(None, map(move_of, nodes))
+        written += [end for move in moves for end in (move.source, move.destination)]
+    return [device for device in written if not device.is_fully_unconstrained]
+
+
+def _spelled(constraints: Constraints, written: Sequence[VirtualDevice]) -> dict[Expr, VirtualDevice]:
+    """The device of each value, spelled as the text first spells it."""
+    spelled = {device: device for device in reversed(written)}
+    devices = placement_of(constraints, lambda _: None).devices
+    return {node: spelled.get(device, device) for node, device in devices.items()}
 
 
 def types_in(mod: Module) -> Types:

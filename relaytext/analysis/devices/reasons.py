@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from relaytext.analysis.devices.constraints import Constraints
 from relaytext.analysis.devices.domains import Claim, place_of
-from relaytext.ir import Call, Expr, Function, GlobalVar, Let, Op
+from relaytext.ir import Call, Expr, Function, Graph, Let, Op
 from relaytext.target import UNCONSTRAINED, VirtualDevice
 
 
@@ -74,7 +74,7 @@ def _steps(before: dict[Expr, tuple[Expr, Link] | None], end: Expr) -> list[Link
 
 def _links(constraints: Constraints) -> Iterator[tuple[Expr, str, Expr, str]]:
     """Pairs of nodes that may have to be together, each followed by what the other is to it."""
-    values: dict[Expr, Expr] = {let.var: let.value for let in constraints.order if isinstance(let, Let)}
+    graph = Graph(constraints.module)
     for node in constraints.order:
         operands = constraints.operands[node]
         if isinstance(node, Let):
@@ -86,13 +86,12 @@ def _links(constraints: Constraints) -> Iterator[tuple[Expr, str, Expr, str]]:
             for var in operands if node in constraints.sealed else ():
                 yield node, "runs as one operator on", var, "is an input of"
         elif isinstance(node, Call) and not isinstance(node.op, Op):
-            callee = values.get(node.op, node.op)
-            if isinstance(callee, GlobalVar):
-                callee = constraints.functions.get(callee.name_hint, callee)
+            callee: Expr | None = graph.callee_of(node)
+            if not isinstance(callee, Function) or callee not in constraints.domains:
+                callee = graph.value_of(node.op)
             yield node, "is the result of", callee, "is called by"
-            for param, arg in zip(
-                callee.params if isinstance(callee, Function) else (), node.args, strict=False
-            ):
+            params = callee.params if isinstance(callee, Function) else ()
+            for param, arg in zip(params, node.args, strict=False):
                 yield param, "is given", arg, "is passed as"
             if node not in constraints.parameters:  # a constructor
                 yield from ((node, "takes", arg, "is used by") for arg in node.args)

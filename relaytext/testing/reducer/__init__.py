@@ -15,8 +15,8 @@ from relaytext.ir import Module
 from relaytext.ir.limits import MAX_BLOCKS
 from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer.cutting import can_be_cut
+from relaytext.testing.reducer.editor import Editor
 from relaytext.testing.reducer.moves import GUESSES, SAFE_MOVES, Move
-from relaytext.testing.reducer.survey import Survey
 
 __all__ = ["reduce", "reductions"]
 
@@ -101,7 +101,7 @@ class _Search:
     def __init__(self, mod: Module, still_fails: Callable[[Module], object]) -> None:
         self.best, self._size = mod, size_of(mod)
         self._still_fails = still_fails
-        self._survey: Survey | None = None
+        self._editor: Editor | None = None
         self._mistakes = list(_mistakes(mod))
         self._tried: set[int] = set()
 
@@ -111,8 +111,8 @@ class _Search:
 
     def _bisect(self, move: Move) -> Generator[Module, None, bool]:
         """Make a move at all its sites, or else at each half of them, and so on. True to begin again."""
-        survey = self._survey = self._survey or Survey(self.best)
-        sites, first_size = move(survey), self._size
+        editor = self._editor = self._editor or Editor(self.best)
+        sites, first_size = move(editor), self._size
         taken: list[Any] = []
         waiting = [sites.places] if sites.places else []
         while waiting:
@@ -122,10 +122,10 @@ class _Search:
             if size >= self._size:
                 continue
             if self._is_worth_a_try(candidate) and self._still_fails(candidate):
-                self.best, self._size, self._survey = candidate, size, None
+                self.best, self._size, self._editor = candidate, size, None
                 taken += chunk
                 yield candidate
-                if len(survey.order) > _LARGE and 2 * size[0] <= first_size[0]:
+                if len(editor.order) > _LARGE and 2 * size[0] <= first_size[0]:
                     return True
             elif len(chunk) > 1:
                 waiting += [chunk[: len(chunk) // 2], chunk[len(chunk) // 2 :]]

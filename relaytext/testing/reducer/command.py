@@ -9,11 +9,12 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import suppress
-from typing import IO, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import IO, Any, NamedTuple
 
 _TAIL_BYTES = 2000
+_ENDING_SIGNALS: list[int] = [each for each in signal.Signals if each.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Outcome(NamedTuple):
@@ -47,24 +48,44 @@ def execute(command: Sequence[str], match: str, limit: float) -> Outcome:
     # Output goes to a file, since a pipe would fill our memory and stay open while any child has it.
     with tempfile.TemporaryFile() as output:
         start = time.monotonic()
-        process = subprocess.Popen(
-            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
-        )
-        waiter = threading.Thread(target=process.wait)  # `wait(limit)` polls, which can double a short try
-        try:
-            waiter.start()
+        with ExitStack() as cleanup:
+            with _signals_held():  # or one could end us after the command starts and before we know of it
+                process = subprocess.Popen(
+                    command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+                )
+                cleanup.callback(_kill, process)
+                # `wait(limit)` polls, which can double a short try.
+                waiter = threading.Thread(target=process.wait)
+                waiter.start()
             waiter.join(min(limit, threading.TIMEOUT_MAX))
             status = process.returncode
-        finally:
-            _kill(process)
         seconds = time.monotonic() - start
         output.seek(max(0, output.seek(0, os.SEEK_END) - _TAIL_BYTES))
         tail = output.read().decode(errors="replace")
-        return Outcome(status, not match or (bool(tail) and _holds(output, match)), seconds, tail)
+        is_matched = not match or (bool(tail) and _holds(output, match))
+        return Outcome(status, is_matched, seconds, tail)
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """The signals that ask us to end wait for the end of the block. A command would inherit a signal mask."""
+    arrived: list[int] = []
+    handlers: dict[int, Any] = {}
+    try:
+        for number in _ENDING_SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if callable(handler := signal.getsignal(number)):
+                handlers[number] = handler
+                signal.signal(number, lambda number, _: arrived.append(number))
+        yield
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        for number in arrived:
+            signal.raise_signal(number)
 
 
 def _kill(process: subprocess.Popen[bytes]) -> None:
-    with suppress(ProcessLookupError, PermissionError):
+    with _signals_held(), suppress(ProcessLookupError, PermissionError):
         if hasattr(os, "killpg"):
             os.killpg(process.pid, signal.SIGKILL)
         process.kill()

@@ -9,7 +9,7 @@ from relaytext import ir
 from relaytext.ir import Expr, Function, Let
 from relaytext.ir.graph import inputs_of
 from relaytext.ir.order import post_order
-from relaytext.testing.reducer.survey import Redirects, Survey, suits_a_parameter
+from relaytext.testing.reducer.editor import Editor, Redirects, suits_a_parameter
 
 
 def is_computed(node: Expr) -> bool:
@@ -22,26 +22,26 @@ def can_be_cut(node: Expr) -> bool:
     return is_computed(node)
 
 
-def cut(survey: Survey, nodes: Sequence[Expr]) -> ir.Module:
+def cut(editor: Editor, nodes: Sequence[Expr]) -> ir.Module:
     """A node whose type is not known has no stand-in, so it stays for as long as something needs it."""
     gone = set(nodes)
-    redirects = {node: stand_in for node in nodes if (stand_in := survey.stand_in(node))}
-    for let in survey.plain_lets:
+    redirects = {node: stand_in for node in nodes if (stand_in := editor.stand_in(node))}
+    for let in editor.plain_lets:
         if let.value in gone:
             redirects |= {let: let.body, let.var: let.value}
             gone.add(let.var)
-    for entry in survey.entries:
+    for entry in editor.entries:
         lets, tail = spine(entry)
         lets = [let for let in lets if let not in redirects]
         kept = [result for result in results_of(tail) if result not in gone]
-        results = [*_orphans(survey, entry, [*kept, *[let.value for let in lets]], gone, redirects), *kept]
+        results = [*_orphans(editor, entry, [*kept, *[let.value for let in lets]], gone, redirects), *kept]
         if tail in gone or results != results_of(tail):
             as_tuple = isinstance(tail, ir.Tuple) and tail not in gone
-            redirects[entry] = returning(survey, entry, lets, results, as_tuple)
-    return survey.edited(redirects)
+            redirects[entry] = returning(editor, entry, lets, results, as_tuple)
+    return editor.edited(redirects)
 
 
-def flatten(survey: Survey, entries: Sequence[Function]) -> ir.Module:
+def flatten(editor: Editor, entries: Sequence[Function]) -> ir.Module:
     """Cut out every block at once. The operations that were within become results, their variables inputs."""
     redirects: Redirects = {}
     for entry in entries:
@@ -51,14 +51,14 @@ def flatten(survey: Survey, entries: Sequence[Function]) -> ir.Module:
             if not node.children() and not isinstance(node, ir.Var):
                 free.add(node)
             elif is_computed(node) and not isinstance(node, (ir.If, ir.Match)):
-                lost = {part: survey.stand_in(part) for part in node.children() if part not in free}
+                lost = {part: editor.stand_in(part) for part in node.children() if part not in free}
                 if all(lost.values()):
                     redirects |= {part: new for part, new in lost.items() if new}
                     free.add(node)
                     kept[node] = None
         used = {part for node in kept for part in node.children()}
-        redirects[entry] = returning(survey, entry, [], [node for node in kept if node not in used], False)
-    return survey.edited(redirects)
+        redirects[entry] = returning(editor, entry, [], [node for node in kept if node not in used], False)
+    return editor.edited(redirects)
 
 
 def spine(function: Function) -> tuple[list[Let], Expr]:
@@ -75,29 +75,29 @@ def results_of(tail: Expr) -> list[Expr]:
 
 
 def returning(
-    survey: Survey, entry: Function, lets: Sequence[Let], results: Sequence[Expr], as_tuple: bool
+    editor: Editor, entry: Function, lets: Sequence[Let], results: Sequence[Expr], as_tuple: bool
 ) -> Function:
     """An entry with other results. It states their type and device if it stated those of the old."""
     body = results[0] if len(results) == 1 and not as_tuple else ir.Tuple(results)
-    type_ = survey.types.get(body)
-    if type_ is None and all(result in survey.types for result in results):
+    type_ = editor.types.get(body)
+    if type_ is None and all(result in editor.types for result in results):
         with suppress(ValueError):  # the type may be too deep or too large to build
-            type_ = ir.TupleType([survey.types[result] for result in results])
+            type_ = ir.TupleType([editor.types[result] for result in results])
     for let in reversed(lets):
         body = let.replace(body=body, checked_type=None)
     device = entry.virtual_device
     if results and not device.is_fully_unconstrained:
-        device = survey.device_of(results[-1])
+        device = editor.device_of(results[-1])
     ret_type = type_ if entry.ret_type and type_ and suits_a_parameter(type_) else None
     return entry.replace(body=body, ret_type=ret_type, virtual_device=device, checked_type=None)
 
 
 def _orphans(
-    survey: Survey, entry: Function, needed: Sequence[Expr], gone: set[Expr], redirects: Redirects
+    editor: Editor, entry: Function, needed: Sequence[Expr], gone: set[Expr], redirects: Redirects
 ) -> list[Expr]:
     """The values that stay, but whose users all go. Only those outside any block can become results."""
     lets, tail = spine(entry)
-    variables = {let.var for let in lets if survey.users[let.var]}
+    variables = {let.var for let in lets if editor.users[let.var]}
     outer = set(post_order([*[let.value for let in lets], *results_of(tail)], _outside_blocks))
     live, orphans = set(needed), []
     for node in reversed(list(ir.walk(entry.body))):

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from relaytext import ir
 from relaytext.ir import Call, Expr, Function, Module
+from relaytext.ir.agreement import are_equal, types_agree
 from relaytext.ir.attrs import as_written
-from relaytext.ir.equality import same_but_for_widths
-from relaytext.ir.order import post_order
 from relaytext.testing.reducer.cutting import can_be_cut, cut, flatten, results_of, returning, spine
-from relaytext.testing.reducer.survey import Redirects, Survey
-from relaytext.transform.extracting import needed_by
+from relaytext.testing.reducer.editor import Editor, Redirects
+from relaytext.transform.eliminating import eliminate_dead_code, needed_by
+from relaytext.transform.inlining import inline
 
 
 class Sites(NamedTuple):
@@ -22,12 +22,12 @@ class Sites(NamedTuple):
     apply: Callable[[Sequence[Any]], Module]
 
 
-Move = Callable[[Survey], Sites]
+Move = Callable[[Editor], Sites]
 
 
-def _each(survey: Survey, edits: Iterable[Redirects]) -> Sites:
+def _each(editor: Editor, edits: Iterable[Redirects]) -> Sites:
     return Sites(
-        list(edits), lambda chosen: survey.edited({k: v for edit in chosen for k, v in edit.items()})
+        list(edits), lambda chosen: editor.edited({k: v for edit in chosen for k, v in edit.items()})
     )
 
 
@@ -42,19 +42,24 @@ def _without(items: Sequence[Any], indexes: set[int]) -> list[Any]:
     return [item for index, item in enumerate(items) if index not in indexes]
 
 
-def drop_functions(survey: Survey) -> Sites:
-    """``@main`` stays, or else the last function: a tool that finds none fails, but for another reason."""
-    module, functions = survey.module, survey.module.functions
+def drop_dead_code(editor: Editor) -> Sites:
+    return Sites([editor.module], lambda _: eliminate_dead_code(editor.module))
+
+
+def drop_functions(editor: Editor) -> Sites:
+    """``@main`` stays, or else some function does: a tool that finds none would fail for another reason."""
+    module, functions = editor.module, editor.module.functions
 
     def apply(names: Sequence[str]) -> Module:
-        kept = needed_by(module, map(ir.GlobalVar, functions.keys() - names or list(functions)[:1]))
+        staying = (functions.keys() - names) or list(functions)[:1]
+        kept = needed_by(module, map(ir.GlobalVar, staying))
         return module.replace(functions=kept.functions)
 
     return Sites([name for name in functions if name != "main"], apply)
 
 
-def drop_data_types(survey: Survey) -> Sites:
-    module, types = survey.module, survey.module.type_definitions
+def drop_data_types(editor: Editor) -> Sites:
+    module, types = editor.module, editor.module.type_definitions
 
     def apply(names: Sequence[str]) -> Module:
         kept = needed_by(module, [*(types.keys() - names), *module.functions.values()]).type_definitions
@@ -63,25 +68,24 @@ def drop_data_types(survey: Survey) -> Sites:
     return Sites(list(types), apply)
 
 
-def cut_nodes(survey: Survey) -> Sites:
-    return Sites(list(filter(can_be_cut, survey.order)), partial(cut, survey))
+def cut_nodes(editor: Editor) -> Sites:
+    return Sites(list(filter(can_be_cut, editor.order)), partial(cut, editor))
 
 
-def flatten_entries(survey: Survey) -> Sites:
-    return Sites(survey.entries, partial(flatten, survey))
+def flatten_entries(editor: Editor) -> Sites:
+    return Sites(editor.entries, partial(flatten, editor))
 
 
-def inline_lets(survey: Survey) -> Sites:
-    return _each(survey, ({let: let.body, let.var: let.value} for let in survey.plain_lets))
+def inline_lets(editor: Editor) -> Sites:
+    return _each(editor, ({let: let.body, let.var: let.value} for let in editor.plain_lets))
 
 
-def _callers(survey: Survey) -> dict[Function, list[Call]]:
+def _callers(editor: Editor) -> dict[Function, list[Call]]:
     """The calls of each function that is used in no other way."""
     uses: defaultdict[Expr | None, list[tuple[Expr, Expr]]] = defaultdict(list)
-    for node in survey.order:
+    for node in editor.order:
         if isinstance(node, (Function, ir.GlobalVar)):
-            function = node if isinstance(node, Function) else survey.module.functions.get(node.name_hint)
-            uses[function] += [(node, user) for user in survey.users[node]]
+            uses[editor.graph.function_of(node)] += [(node, user) for user in editor.users[node]]
     found = {}
     for used, pairs in uses.items():
         if isinstance(used, Function) and pairs:
@@ -91,38 +95,15 @@ def _callers(survey: Survey) -> dict[Function, list[Call]]:
     return found
 
 
-def inline_calls(survey: Survey) -> Sites:
-    """A function that is called in one place only, and not from within itself, gives way to its body."""
-    functions = survey.module.functions
-    order = post_order(functions, lambda name: sorted(survey.calls[name] & functions.keys()))
-    rank = {name: index for index, name in enumerate(order)}
-    # Callees come first, except where a call closes a cycle.
-    fixed = {callee for name in order for callee in survey.calls[name] if rank.get(callee, -1) >= rank[name]}
-    fixed.add("main")
-    calls = {
-        call: function
-        for function, (call, *others) in _callers(survey).items()
-        if not others and not function.type_params and _global_name(call) not in fixed
-    }
-
-    def apply(chosen: Sequence[Call]) -> Module:
-        redirects: Redirects = {}
-        for call in chosen:
-            redirects[call] = calls[call].body
-            redirects.update(zip(calls[call].params, call.args, strict=True))
-        moved = set(map(_global_name, chosen))
-        return survey.edited(redirects, [name for name in functions if name not in moved])
-
-    return Sites(list(calls), apply)
+def inline_calls(editor: Editor) -> Sites:
+    """A function that is called in one place only gives way to its body."""
+    called_once = [function for function, calls in editor.graph.calls.items() if len(calls) == 1]
+    return Sites(called_once, lambda chosen: inline(editor.module, set(chosen).__contains__))
 
 
-def _global_name(call: Call) -> str | None:
-    return call.op.name_hint if isinstance(call.op, ir.GlobalVar) else None
-
-
-def drop_parameters(survey: Survey) -> Sites:
-    callers: dict[Function, list[Call]] = {entry: [] for entry in survey.entries}
-    callers |= _callers(survey)
+def drop_parameters(editor: Editor) -> Sites:
+    callers: dict[Function, list[Call]] = {entry: [] for entry in editor.entries}
+    callers |= _callers(editor)
 
     def apply(chosen: Sequence[tuple[Function, int]]) -> Module:
         redirects: Redirects = {}
@@ -133,40 +114,40 @@ def drop_parameters(survey: Survey) -> Sites:
             for call in callers[function]:
                 callee = call.op.replace(checked_type=None) if isinstance(call.op, ir.GlobalVar) else call.op
                 redirects[call] = call.replace(op=callee, args=_without(call.args, indexes))
-        return survey.edited(redirects)
+        return editor.edited(redirects)
 
-    return Sites([(f, i) for f in callers for i, p in enumerate(f.params) if not survey.users[p]], apply)
+    return Sites([(f, i) for f in callers for i, p in enumerate(f.params) if not editor.users[p]], apply)
 
 
-def drop_results(survey: Survey) -> Sites:
-    spines = {entry: spine(entry) for entry in survey.entries}
+def drop_results(editor: Editor) -> Sites:
+    spines = {entry: spine(entry) for entry in editor.entries}
 
     def apply(chosen: Sequence[tuple[Function, int]]) -> Module:
         redirects: Redirects = {}
         for entry, indexes in _grouped(chosen).items():
             lets, tail = spines[entry]
-            redirects[entry] = returning(survey, entry, lets, _without(results_of(tail), indexes), True)
-        return survey.edited(redirects)
+            redirects[entry] = returning(editor, entry, lets, _without(results_of(tail), indexes), True)
+        return editor.edited(redirects)
 
     tuples = {entry: tail for entry, (_, tail) in spines.items() if isinstance(tail, ir.Tuple)}
     return Sites([(entry, i) for entry, tail in tuples.items() for i in range(len(tail.fields))], apply)
 
 
-def drop_clauses(survey: Survey) -> Sites:
+def drop_clauses(editor: Editor) -> Sites:
     def apply(chosen: Sequence[tuple[ir.Match, int]]) -> Module:
         redirects: Redirects = {}
         for match, indexes in _grouped(chosen).items():
             clauses = _without(match.clauses, indexes) or match.clauses[:1]
             redirects[match] = match.replace(clauses=clauses, complete=False)
-        return survey.edited(redirects)
+        return editor.edited(redirects)
 
-    matches = [node for node in survey.order if isinstance(node, ir.Match) and len(node.clauses) > 1]
+    matches = [node for node in editor.order if isinstance(node, ir.Match) and len(node.clauses) > 1]
     return Sites([(match, i) for match in matches for i in range(len(match.clauses))], apply)
 
 
-def drop_attributes(survey: Survey) -> Sites:
+def drop_attributes(editor: Editor) -> Sites:
     """Those of functions and of the module. An operator's attributes decide its type, so they stay."""
-    module = survey.module
+    module = editor.module
 
     def apply(chosen: Sequence[tuple[Module | Function, Any]]) -> Module:
         changed = {
@@ -176,45 +157,50 @@ def drop_attributes(survey: Survey) -> Sites:
             for owner, keys in _grouped(chosen).items()
         }
         attrs = changed.pop(module, module).attrs
-        return survey.edited(changed).replace(attrs=attrs)
+        return editor.edited(changed).replace(attrs=attrs)
 
-    owners: list[Module | Function] = [module, *[node for node in survey.order if isinstance(node, Function)]]
+    owners: list[Module | Function] = [module, *[node for node in editor.order if isinstance(node, Function)]]
     return Sites([(owner, key) for owner in owners for key in owner.attrs], apply)
 
 
-def _bypass(options_of: Callable[[Survey, Expr], Sequence[Redirects]], which: int, survey: Survey) -> Sites:
-    """Replace nodes by the first (0) or the last (-1) of the things that could stand for them."""
-    options = (options_of(survey, node) for node in survey.order)
-    return _each(survey, (found[which] for found in options if len(found) > -which))
+def _take_the_first(options_of: Callable[[Editor, Expr], Sequence[Redirects]], editor: Editor) -> Sites:
+    """Replace nodes by the first of the things that could stand for them."""
+    options = (options_of(editor, node) for node in editor.order)
+    return _each(editor, (found[0] for found in options if found))
 
 
-def _of_same_type(survey: Survey, node: Expr) -> list[Redirects]:
+def _take_the_last(options_of: Callable[[Editor, Expr], Sequence[Redirects]], editor: Editor) -> Sites:
+    options = (options_of(editor, node) for node in editor.order)
+    return _each(editor, (found[-1] for found in options if len(found) > 1))
+
+
+def _of_same_type(editor: Editor, node: Expr) -> list[Redirects]:
     if isinstance(node, ir.Match):
-        return list(filter(None, (_clause_alone(survey, node, clause) for clause in node.clauses)))
+        return list(filter(None, (_clause_alone(editor, node, clause) for clause in node.clauses)))
     if isinstance(node, ir.If):
         return [{node: node.true_branch}, {node: node.false_branch}]
     whole = node.tuple_value if isinstance(node, ir.TupleGetItem) else node
     if isinstance(node, ir.TupleGetItem) and isinstance(whole, ir.Tuple):
         return [{node: field} for field in whole.fields[node.index : node.index + 1]]
-    if not isinstance(whole, Call) or (wanted := survey.types.get(node)) is None:
+    if not isinstance(whole, Call) or (wanted := editor.types.get(node)) is None:
         return []
-    typed = [arg for arg in whole.args if arg in survey.types]
-    return [{node: arg} for arg in typed if same_but_for_widths(survey.types[arg], wanted)]
+    typed = [arg for arg in whole.args if arg in editor.types]
+    return [{node: arg} for arg in typed if types_agree(editor.types[arg], wanted, are_equal)]
 
 
-def _clause_alone(survey: Survey, match: ir.Match, clause: ir.Clause) -> Redirects | None:
-    used = [var for var in clause.binders() if survey.users[var]]
-    stand_ins: Redirects = {var: stand_in for var in used if (stand_in := survey.stand_in(var))}
+def _clause_alone(editor: Editor, match: ir.Match, clause: ir.Clause) -> Redirects | None:
+    used = [var for var in clause.binders() if editor.users[var]]
+    stand_ins: Redirects = {var: stand_in for var in used if (stand_in := editor.stand_in(var))}
     return {match: clause.rhs, **stand_ins} if len(stand_ins) == len(used) else None
 
 
-def _of_unknown_type(survey: Survey, node: Expr) -> list[Redirects]:
-    if node in survey.types or not can_be_cut(node) or isinstance(node, (ir.If, ir.Match)):
+def _of_unknown_type(editor: Editor, node: Expr) -> list[Redirects]:
+    if node in editor.types or not can_be_cut(node) or isinstance(node, (ir.If, ir.Match)):
         return []
     whole = node.tuple_value if isinstance(node, ir.TupleGetItem) else node
     if whole is not node and not isinstance(whole, Call):
         return [{node: whole}]
-    if any(isinstance(user, ir.TupleGetItem) for user in survey.users[node]):
+    if any(isinstance(user, ir.TupleGetItem) for user in editor.users[node]):
         return []  # it goes with the last of its projections
     parts = whole.args if isinstance(whole, Call) else whole.operands()
     return [{node: part} for part in [*parts[:1], *filter(can_be_cut, parts[1:])]]
@@ -223,18 +209,19 @@ def _of_unknown_type(survey: Survey, node: Expr) -> list[Redirects]:
 #: These keep a program well typed. Cutting comes early, since it keeps the form that a failure may need,
 #: such as lets or fused functions, where inlining would fail at each site in turn.
 SAFE_MOVES: list[Move] = [
+    drop_dead_code,
     drop_functions,
     cut_nodes,
     drop_results,
     inline_lets,
     drop_parameters,
     inline_calls,
-    partial(_bypass, _of_same_type, 0),
-    partial(_bypass, _of_same_type, -1),
+    partial(_take_the_first, _of_same_type),
+    partial(_take_the_last, _of_same_type),
     flatten_entries,
     drop_clauses,
     drop_attributes,
     drop_data_types,
 ]
 #: These replace a node whose type is not known by one of its operands, which may have another.
-GUESSES: list[Move] = [partial(_bypass, _of_unknown_type, 0), partial(_bypass, _of_unknown_type, -1)]
+GUESSES: list[Move] = [partial(_take_the_first, _of_unknown_type), partial(_take_the_last, _of_unknown_type)]

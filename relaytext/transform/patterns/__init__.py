@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
 from typing import Any, TypeVar
 
 from relaytext.analysis.problems import named
-from relaytext.analysis.types import inference
 from relaytext.errors import RelayKeyError, RelayTypeError, RelayValueError
-from relaytext.ir import Call, Constant, Expr, Function, Graph, Module, Op, Type, type_of
+from relaytext.ir import Call, Constant, Expr, Function, Let, Module, Op
+from relaytext.ir.absent import kept_apart
 from relaytext.ir.attrs import as_attrs
-from relaytext.transform.patterns.matching import Hit, Miss, Template
-from relaytext.transform.patterns.replacing import Replacer, Wrapper, from_text
+from relaytext.transform.eliminating import without_emptied_lets
+from relaytext.transform.patterns.matching import Hit, Miss, attempts
+from relaytext.transform.patterns.replacement import ReplacementText
+from relaytext.transform.patterns.replacing import Make, Replacer
+from relaytext.transform.patterns.subject import OneExpression, Subject, WholeProgram
+from relaytext.transform.patterns.template import Template
+from relaytext.transform.patterns.wrapping import Wrapper, obstacle_to_moving
 from relaytext.transform.rewriting import rebuilt
 from relaytext.wording import clip, counted, near_miss
 
@@ -34,6 +38,9 @@ class Found(Mapping[str, Expr]):
             raise RelayKeyError(f"the pattern has no wildcard %{clip(key)}{near_miss(key, self, '%')}")
         return self._wildcards[key]
 
+    def __contains__(self, name: object) -> bool:
+        return str(name).removeprefix("%") in self._wildcards
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._wildcards)
 
@@ -51,28 +58,11 @@ Check = Callable[[Found], object]
 
 
 def _found(match: Hit, nodes: Mapping[Expr, Expr]) -> Found:
-    template = match.template
-    calls = dict.fromkeys(node for part in template.inner if isinstance(node := nodes[part], Call))
-    return Found(nodes[template.root], {var.name_hint: nodes[var] for var in template.wildcards}, list(calls))
-
-
-class _Subject:
-    """The program that is searched."""
-
-    def __init__(self, node: Module | Expr, trusts_types: bool = False) -> None:
-        self.node, self._trusts_types = node, trusts_types
-
-    @cached_property
-    def graph(self) -> Graph:
-        return Graph(self.node)
-
-    @cached_property
-    def _inferred(self) -> Mapping[Expr, Type | None]:
-        return inference(self.node).types
-
-    def type_of(self, node: Expr) -> Type | None:
-        """A `ty=` comment can be wrong, so inference comes first unless only one node is looked at."""
-        return (self._trusts_types and type_of(node)) or self._inferred.get(node) or type_of(node)
+    parts = [*[part for part in nodes if type(part) is Op], *match.inner]
+    calls = dict.fromkeys(node for part in parts if isinstance(node := nodes[part], Call))
+    return Found(
+        nodes[match.template.root], {var.name_hint: nodes[var] for var in match.wildcards}, list(calls)
+    )
 
 
 class DFPattern:
@@ -92,93 +82,153 @@ class DFPattern:
             raise RelayTypeError("a pattern needs a text, such as 'nn.relu(%x)'")
         self.texts = texts
         self.templates = [Template(text) for text in texts]
-        names = [each.root.op_name if isinstance(each.root, Call) else None for each in self.templates]
+        names = {_operator_name(part) for template in self.templates for part in template.tops}
         #: The operators that a match can end in, or None if it can end in anything.
-        self._operators = None if None in names else set(names)
+        self._operators = None if None in names else names
 
     def __repr__(self) -> str:
         return f"DFPattern({', '.join(map(repr, self.texts))})"
 
-    def _attempts(self, subject: _Subject, node: Expr) -> Iterator[Hit | Miss]:
-        for template in self.templates:
-            yield from template.attempts(node, subject.type_of)
-
-    def _first(self, subject: _Subject, node: Expr, accepts: Callable[[Hit], object] = bool) -> Hit | None:
+    def _first(self, subject: Subject, node: Expr, accepts: Callable[[Hit], object] = bool) -> Hit | None:
         if self._operators and (type(node) is not Call or node.op_name not in self._operators):
             return None
-        return next(
-            (each for each in self._attempts(subject, node) if type(each) is Hit and accepts(each)), None
-        )
+        for template in self.templates:
+            for outcome in attempts(template, node, subject):
+                if type(outcome) is Hit and accepts(outcome):
+                    return outcome
+        return None
+
+    def _matches(self, program: WholeProgram) -> Iterator[Hit]:
+        for node in program.graph.order:
+            if type(node) is not Op and (match := self._first(program, node)):
+                yield match
 
     def match(self, expr: Expr) -> Found | None:
         """The match that ends at ``expr``, if there is one."""
         if not isinstance(expr, Expr):
             raise RelayTypeError(f"expected an expression, not {type(expr).__name__}; find searches a module")
-        match = self._first(_Subject(expr, trusts_types=True), expr)
-        return match and _found(match, match.nodes)
+        match = self._first(OneExpression(), expr)
+        return _found(match, match.nodes) if match else None
 
     def find(self, node: Module | Expr) -> list[Found]:
         """Every match, in the order in which they are computed. They may overlap."""
-        subject = _Subject(node)
-        matches = (self._first(subject, each) for each in subject.graph.order if type(each) is not Op)
-        return [_found(match, match.nodes) for match in matches if match]
+        return [_found(match, match.nodes) for match in self._matches(WholeProgram(node))]
 
     def explain(self, node: Module | Expr) -> str:
-        """Where the pattern came closest to a match, and what differed there."""
-        subject = _Subject(node)
-        closest = None
-        for each in subject.graph.order:
-            for outcome in self._attempts(subject, each) if type(each) is not Op else ():
-                if isinstance(outcome, Hit):
-                    return f"{_line(each)}{named(each)} matches"
-                if outcome.progress > (closest[0].progress if closest else 0):
-                    closest = outcome, each
-        if closest is None:
-            return self._nothing_like(subject)
-        miss, root = closest
-        return f"{_line(root if miss.node.is_atom else miss.node)}{miss.why()}"
+        """Why an expression does not match, or where a module or a function came closest to a match.
 
-    def _nothing_like(self, subject: _Subject) -> str:
-        root = self.templates[0].root
-        if not (isinstance(root, Call) and root.op_name):
-            return f"nothing is like {named(root)}"
-        calls = {each.op_name: each for each in subject.graph.order if type(each) is Call and each.op_name}
-        if call := calls.get(root.op_name):
-            return (
-                f"{_line(call)}{call.op_name} has {counted(len(call.args), 'argument')}, not {len(root.args)}"
-            )
-        return f"there is no call of {clip(root.op_name)}{near_miss(root.op_name, calls)}"
+        Of a match that ``partition`` skips, it tells why.
+        """
+        program = WholeProgram(node)
+        if isinstance(node, Expr) and not isinstance(node, (Function, Let)):
+            if match := self._first(OneExpression(), node):
+                return self._verdict(program, [match])
+            return self._closest(OneExpression(), [node], least=0) or ""
+        if matches := list(self._matches(program)):
+            return self._verdict(program, matches)
+        nodes = [each for each in program.graph.order if type(each) is not Op]
+        return self._closest(program, nodes, least=1) or self._nothing_like(nodes)
 
-    def _chosen(self, subject: _Subject, accepts: Callable[[Hit], object]) -> dict[Expr, Hit]:
+    def _verdict(self, program: WholeProgram, matches: list[Hit]) -> str:
+        if self._why_not_wrappable() is None:
+            wrapper = Wrapper(program)
+            for match in matches:
+                if not self._first(program, match.root, lambda each: wrapper.obstacle(each) is None):
+                    words = f"{named(match.root)} matches, but partition skips it: {wrapper.obstacle(match)}"
+                    return f"{_line(match.root)}{words}"
+        return f"{_line(matches[0].root)}{named(matches[0].root)} matches"
+
+    def _closest(self, subject: Subject, nodes: list[Expr], least: int) -> str | None:
+        """What differed in the attempt that passed the most tests, if it passed ``least`` or more."""
+        words = None
+        for root in nodes:
+            for template in self.templates:
+                for miss in attempts(template, root, subject, is_thorough=True):
+                    if isinstance(miss, Miss) and miss.progress >= least:
+                        least = miss.progress + 1
+                        words = f"{_line(root if miss.node.is_atom else miss.node)}{miss.why()}"
+        return words
+
+    def _nothing_like(self, nodes: list[Expr]) -> str:
+        top = self.templates[0].tops[0]
+        if (name := _operator_name(top)) is None:
+            return f"nothing is like {named(top)}"
+        calls = {each.op_name: each for each in nodes if type(each) is Call and each.op_name}
+        if (call := calls.get(name)) and isinstance(top, Call):
+            return f"{_line(call)}{name} has {counted(len(call.args), 'argument')}, not {len(top.args)}"
+        return f"there is no call of {clip(name)}{near_miss(name, calls)}"
+
+    def _chosen(self, program: WholeProgram, accepts: Callable[[Hit], object]) -> dict[Expr, Hit]:
         """The matches to act on, from the results down. What only a chosen match uses goes with it."""
-        chosen, needed = {}, set(subject.graph.roots)
-        for node in reversed(subject.graph.order):
-            if node in needed and (not node.is_atom or type(node) is Constant):
-                match = None if type(node) is Function else self._first(subject, node, accepts)
-                if match:
-                    chosen[node] = match
-                needed.update(match.inputs if match and match.template.inner else node.children())
+        graph = program.graph
+        chosen: dict[Expr, Hit] = {}
+        needed: set[Expr] = set()
+
+        def need(node: Expr) -> None:
+            needed.add(node)
+            while node in graph.lets and graph.lets[node].value not in needed:
+                needed.add(node := graph.lets[node].value)
+
+        needed.update(graph.roots)
+        for node in reversed(graph.order):
+            if node not in needed or (node.is_atom and type(node) is not Constant):
+                continue
+            below = node.children()
+            if type(node) is not Function and (match := self._first(program, node, accepts)):
+                chosen[node] = match
+                if node not in match.inputs:
+                    below = tuple(match.inputs)
+            elif type(node) is Let and graph.use_counts[node.var] and node.value not in program.effects:
+                below = (node.body,) if node.var in graph.lets else below  # its value goes with its variable
+            for child in below:
+                need(child)
         return chosen
 
     def rewrite(self, node: N, replacement: str | Callable[[Found], Expr], check: Check | None = None) -> N:
         """Replace each match, in one pass, by a text over the same wildcards or by a function's result."""
-        make = replacement if callable(replacement) else from_text(replacement, self.templates)
-        subject = _Subject(node)
-        chosen = self._chosen(subject, _checked(check))
-        replacer = Replacer(chosen, lambda match, nodes: make(_found(match, nodes)))
-        return rebuilt(node, subject.graph, replacer.step) if chosen else node
+        program, passes = WholeProgram(node), _checked(check)
+        make: Make
+        if callable(replacement):
+            make = lambda match, nodes: replacement(_found(match, nodes))  # noqa: E731
+        else:
+            make = ReplacementText(replacement, self.templates, program, is_checked=check is not None)
+        chosen = self._chosen(program, lambda match: not obstacle_to_moving(program, match) and passes(match))
+        if not chosen:
+            return node
+        result: Any = rebuilt(node, program.graph, Replacer(program, chosen, make).step)
+        if isinstance(node, Expr):
+            (result,) = kept_apart([result], node.source)
+        emptied = [var for match in chosen.values() for var in match.variables]
+        return without_emptied_lets(result, program.graph, emptied)  # type: ignore[no-any-return]
 
     def partition(self, node: N, attrs: Mapping[str, Any] | None = None, check: Check | None = None) -> N:
         """Wrap each match in a function that has these attributes and a parameter for each wildcard."""
-        if any(template.root.is_atom for template in self.templates):
-            raise RelayValueError("a pattern that is only a wildcard or a constant has nothing to wrap")
-        if any(part.has_blocks for template in self.templates for part in template.inner):
-            raise RelayValueError("partition cannot wrap an if, since both branches would become arguments")
-        subject, passes = _Subject(node), _checked(check)
-        wrapper = Wrapper(node, subject.graph, subject.type_of, as_attrs(attrs))
-        return wrapper.wrapped(
-            node, self._chosen(subject, lambda match: wrapper.can_wrap(match) and passes(match))
+        if reason := self._why_not_wrappable():
+            raise RelayValueError(reason)
+        program, passes, given = WholeProgram(node), _checked(check), as_attrs(attrs)
+        wrapper = Wrapper(program)
+        chosen = self._chosen(
+            program, lambda match: match.inner and not wrapper.obstacle(match) and passes(match)
         )
+        result: N = wrapper.wrapped(chosen, given)
+        return without_emptied_lets(result, program.graph, wrapper.emptied)
+
+    def _why_not_wrappable(self) -> str | None:
+        for template in self.templates:
+            for part in template.steps:
+                if type(part) is Op:
+                    return f"partition needs the arguments of {named(part)}, as in {named(part)}(%x)"
+                if part.has_blocks:
+                    return "partition cannot wrap an if, since both branches would become arguments"
+            if not template.inner:
+                return "a pattern that is only a wildcard or a constant has nothing to wrap"
+        return None
+
+
+def _operator_name(part: Expr) -> str | None:
+    if isinstance(part, Op):
+        return part.name
+    return part.op_name if isinstance(part, Call) else None
 
 
 def _checked(check: Check | None) -> Callable[[Hit], object]:

@@ -2,263 +2,195 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
+from relaytext.analysis.effects import operands_in_order
 from relaytext.analysis.problems import named
-from relaytext.analysis.types.terms import described
-from relaytext.errors import RelayTextError, RelayTypeError, RelayValueError
-from relaytext.ir import (
-    Call,
-    Constant,
-    Constructor,
-    Expr,
-    Graph,
-    Op,
-    Tensor,
-    TensorType,
-    Tuple,
-    TupleGetItem,
-    Type,
-    TypeVar,
-    Var,
-    structural_equal,
+from relaytext.errors import RelayValueError
+from relaytext.ir import Call, Constructor, Expr, Op, Var
+from relaytext.ir.order import post_order
+from relaytext.transform.patterns.differences import (
+    Why,
+    are_one_value,
+    detail_differs,
+    form_differs,
+    in_words,
 )
-from relaytext.ir.attrs import converted, fields_of, plain
-from relaytext.ir.equality import Labeller
-from relaytext.ir.tensor import FORMATS
-from relaytext.ir.types import AnyDim
-from relaytext.op.registry import operator_of
-from relaytext.syntax.grammar.lexer import lexer_for, terminal
-from relaytext.syntax.grammar.literals import float_digits
-from relaytext.syntax.parse.reader import read
-from relaytext.wording import clip
+from relaytext.transform.patterns.subject import Subject
+from relaytext.transform.patterns.template import EITHER, IS_CONSTANT, Template, parts_below
 
-TypeOf = Callable[[Expr], Type | None]
-
-_WILDCARD = re.compile(r"%\w+")
-#: The orders of operands that one match may try. Each commutative call in a pattern can double them.
-MAX_ORDERS = 100_000
-
-
-def read_with_wildcards(text: str, name: str) -> Expr:
-    """An expression in which every variable that nothing binds is free, declared or not."""
-    if not isinstance(text, str):
-        raise RelayTypeError(f"a {name} is Relay text, not {type(text).__name__}")
-    tokens = lexer_for("file").split(text)
-    used = [token for token in tokens if terminal("LOCAL").match(token)]
-    declared = {tokens[at + 1] for at, token in enumerate(tokens) if token == "free_var"}
-    # `%t.0` is a field and `%n-1` a subtraction, since a wildcard is a plain word.
-    words = {match[0] for token in used if token not in declared and (match := _WILDCARD.match(token))}
-    if "def" in tokens[:1] or "type" in tokens[:1]:
-        raise RelayValueError(f"a {name} is one expression, not a module")
-    head = " ".join(f"free_var {word};" for word in sorted(words - declared))
-    node, _ = read(f"{head}\n{text}", f"<{name}>", None, first_line=0)
-    if not isinstance(node, Expr):
-        raise RelayValueError(f"a {name} is one expression, not a module")
-    return node
-
-
-class Hit(NamedTuple):
-    template: Template
-    #: The node that each part of the pattern has matched.
-    nodes: dict[Expr, Expr]
-    #: The parts whose two operands matched the other way round.
-    swapped: tuple[Expr, ...]
-    #: The wildcards that stand for values, and those values. One can also stand for the operator of a call.
-    parameters: list[Var]
-    inputs: list[Expr]
+#: The ways that one match may try. Each commutative call in a pattern can double them.
+MAX_TRIES = 100_000
 
 
 class Miss(NamedTuple):
-    #: How many tests were passed before this one.
+    #: How many tests were passed.
     progress: int
     node: Expr
-    #: Gives the reason. Few misses are ever read, so it is not put into words sooner.
     why: Callable[[], str]
 
 
-class Template:
-    """One text of a pattern."""
+class Hit:
+    """One way to lay a template over a program. The search fills it in, a step at a time."""
 
-    def __init__(self, text: str) -> None:
-        self.root = read_with_wildcards(text, "pattern")
-        graph = Graph(self.root)
-        for part in graph.order:
-            if part.binds:
-                raise part.error("a pattern cannot bind a variable, so it takes no let, fn or match")
-            if isinstance(part, Var) and not part.virtual_device.is_fully_unconstrained:
-                raise part.error(
-                    "a wildcard takes no device; match on_device(...), or look one up in a check"
+    def __init__(self, template: Template, root: Expr) -> None:
+        self.template, self.root = template, root
+        #: The node of each part. It is the let's value for a part that has looked through a variable.
+        self.nodes: dict[Expr, Expr] = {template.root: root}
+        #: The alternative that each ``either`` took, and a 1 for each call whose operands are swapped.
+        self.choices: dict[Expr, int] = {}
+        #: The variables of the lets that it has looked through.
+        self.variables: list[Expr] = []
+
+    def with_choice(self, part: Expr, choice: int) -> Hit:
+        other = Hit(self.template, self.root)
+        other.nodes, other.variables = dict(self.nodes), list(self.variables)
+        other.choices = {**self.choices, part: choice}
+        return other
+
+    def below(self, part: Expr) -> Sequence[Expr]:
+        """The parts below a part, in the order of the nodes that they have matched."""
+        parts = parts_below(part)
+        choice = self.choices.get(part, 0)
+        if part in self.template.markers:
+            return (parts[choice],)
+        return parts[::-1] if choice else parts
+
+    def unmarked(self, part: Expr) -> Expr:
+        """The part that an ``either``, an ``is_constant`` or a ``has_dtype`` stands for."""
+        while part in self.template.markers:
+            (part,) = self.below(part)
+        return part
+
+    @cached_property
+    def inner(self) -> list[Expr]:
+        """The parts that have matched a node with children, inputs first."""
+        return [part for part in self.template.inner if part in self.nodes]
+
+    @cached_property
+    def wildcards(self) -> list[Var]:
+        """Those of the alternatives that were taken."""
+        return [var for var in self.template.wildcards if var in self.nodes]
+
+    @cached_property
+    def values(self) -> list[Var]:
+        """The wildcards that stand for values. One can also stand for the operator of a call."""
+        return [var for var in self.wildcards if type(self.nodes[var]) not in (Op, Constructor)]
+
+    @cached_property
+    def inputs(self) -> list[Expr]:
+        """What the match leaves open: the nodes of its wildcards, and the operands of a bare operator."""
+        bare = [node for part, node in self.nodes.items() if type(part) is Op]
+        return [
+            *[self.nodes[var] for var in self.values],
+            *[each for node in bare for each in node.operands()],
+        ]
+
+    def in_running_order(self) -> list[Expr]:
+        """The parts, in the order in which the program computes their nodes."""
+
+        def earlier(part: Expr) -> Sequence[Expr]:
+            if type(part) is Call and type(part.op) is not Op:
+                return operands_in_order(part)
+            return self.below(part)
+
+        return post_order([self.template.root], earlier)
+
+
+def attempts(
+    template: Template, root: Expr, subject: Subject, is_thorough: bool = False
+) -> Iterator[Hit | Miss]:
+    """The outcome of each way to match at a node: each alternative, and each order of operands.
+
+    A thorough attempt goes on past an attribute or a type that differs, to tell how much else fits.
+    """
+    waiting = [_Way(Hit(template, root), 0, None)]
+    tried: set[Hashable] = set()
+    has_matched = False
+    for _ in range(MAX_TRIES):
+        if not waiting:
+            return
+        attempt = waiting.pop()
+        if attempt.step or attempt.match.choices:
+            # Two ways that leave the same to be matched end alike, so only the first is taken. Once there
+            # is a match, the order of operands tells ways apart too, since a check may want the other.
+            key = attempt.rest(), attempt.swapped() if has_matched else ()
+            if key in tried:
+                continue
+            tried.add(key)
+        outcome = attempt.run(subject, waiting, is_thorough)
+        has_matched = has_matched or type(outcome) is Hit
+        yield outcome
+    raise RelayValueError(f"this pattern can match its operands in more than {MAX_TRIES:,} orders")
+
+
+class _Way(NamedTuple):
+    match: Hit
+    #: The position of the next part to test.
+    step: int
+    #: The first detail that differed, and its node.
+    flaw: tuple[Expr, Callable[[], str]] | None
+
+    def rest(self) -> Hashable:
+        """All that the remaining steps depend on."""
+        template, nodes = self.match.template, self.match.nodes
+        open_parts = frozenset([pair for pair in nodes.items() if template.rank[pair[0]] >= self.step])
+        return self.step, self.match.choices[template.steps[self.step]], open_parts, self.flaw is None
+
+    def swapped(self) -> Hashable:
+        return frozenset([part for part in self.match.choices if part in self.match.template.commuting])
+
+    def run(self, subject: Subject, waiting: list[_Way], is_thorough: bool) -> Hit | Miss:
+        """Take the first way at each choice, and leave the others in ``waiting``."""
+        match, first_step, flaw = self
+        template, nodes = match.template, match.nodes
+        progress = 2 * sum([part in nodes for part in template.steps[:first_step]]) if is_thorough else 0
+        for step in range(first_step, len(template.steps)):
+            part = template.steps[step]
+            if part not in nodes:  # it lies in an alternative that was not taken
+                continue
+            marker, node = template.markers.get(part), nodes[part]
+            is_open = type(part) is Var or (marker and marker != IS_CONSTANT)
+            may_look_through = type(node) is Var and not is_open and node is not match.root
+            if may_look_through and (value := subject.value_of(node)) is not node:
+                match.variables.append(node)
+                node = nodes[part] = value
+            if not is_open and not marker and (why := form_differs(part, node)):
+                return Miss(progress, node, why)
+            if why := detail_differs(part, node, subject):
+                if not is_thorough:
+                    return Miss(progress, node, why)
+                flaw = flaw or (node, why)
+            if part.is_atom:
+                progress += 2 if type(part) is not Var else 0
+                continue
+
+            choice = match.choices.get(part, 0)
+            ways = len(parts_below(part)) if marker == EITHER else 2 if part in template.commuting else 1
+            if choice + 1 < ways:
+                waiting.append(_Way(match.with_choice(part, choice + 1), step, flaw))
+            if why := _assign(match, part, node, subject):
+                return Miss(progress + 1, node, why)
+            progress += 0 if marker else 2
+        return Miss(progress, *flaw) if flaw else match
+
+
+def _assign(match: Hit, part: Expr, node: Expr, subject: Subject) -> Why:
+    """Give the parts below a part their nodes. One that has a node already must get the same."""
+    parts, children = match.below(part), node.children()
+    if part in match.template.markers:
+        children = (node,)
+    elif len(parts) < len(children):  # the operator was tested with the call
+        children = children[1:]
+    for below, child in zip(parts, children, strict=True):
+        known = match.nodes.setdefault(below, child)
+        if known is not child:
+            if not are_one_value(subject.value_of(known), subject.value_of(child)):
+                return lambda: (
+                    f"{named(below)} would be both {in_words(known)} and another, {in_words(child)}"
                 )
-        self.wildcards = graph.free
-        #: The parts that have children, inputs first.
-        self.inner = [part for part in graph.order if not part.is_atom]
-        calls = [part for part in self.inner if isinstance(part, Call) and len(part.args) == 2]
-        self._commuting = {call for call in calls if (known := operator_of(call)) and known.commutes}
-        self._shape = [
-            part for part in reversed(graph.order) if type(part) not in (Var, Op) or part is self.root
-        ]
-        self._details: list[Expr] = [
-            part for part in self.inner[::-1] if isinstance(part, Call) and part.attrs
-        ]
-        self._details += [var for var in self.wildcards if var.type_annotation]
-
-    def attempts(self, root: Expr, type_of: TypeOf) -> Iterator[Hit | Miss]:
-        """The outcome of each order of the commutative operands. The shape is tested before the details."""
-        choices: list[tuple[int, dict[Expr, Expr], tuple[Expr, ...]]] = [(0, {self.root: root}, ())]
-        for _ in range(MAX_ORDERS):
-            if not choices:
-                return
-            start, nodes, swapped = choices.pop()
-            for step in range(start, len(self._shape)):
-                part = self._shape[step]
-                node = nodes[part]
-                if why := _shape_differs(part, node):
-                    passed = 2 * step
-                    break
-                passed = 2 * step + 1
-                children = node.children() if type(part) is not Var else ()
-                if part in swapped:
-                    children = children[0], children[2], children[1]
-                elif part in self._commuting:
-                    choices.append((step, dict(nodes), (*swapped, part)))
-                if why := _assign(part.children(), children, nodes):
-                    break
-            else:
-                for part in self._details:
-                    node, passed = nodes[part], passed + 1
-                    if why := _detail_differs(part, node, type_of):
-                        break
-            yield Miss(passed, node, why) if why else self._hit(nodes, swapped)
-        raise RelayValueError(f"this pattern can match its operands in more than {MAX_ORDERS:,} orders")
-
-    def _hit(self, nodes: dict[Expr, Expr], swapped: tuple[Expr, ...]) -> Hit:
-        parameters = [var for var in self.wildcards if type(nodes[var]) not in (Op, Constructor)]
-        return Hit(self, nodes, swapped, parameters, [nodes[var] for var in parameters])
-
-
-Why = Callable[[], str] | None
-
-
-def _shape_differs(part: Expr, node: Expr) -> Why:
-    if type(part) is Var:
-        return None
-    if type(part) is Call:
-        fits = type(node) is Call and len(part.args) == len(node.args)
-        fits = fits and (type(part.op) is not Op or part.op == node.op)  # type: ignore[attr-defined]
-    elif type(part) is Constant and type(node) is Constant:
-        fits = _same_value(part.data, node.data)
-    else:
-        labeller = Labeller()
-        fits = part.by_value == node.by_value and part.label(labeller) == node.label(labeller)
-    return None if fits else lambda: f"{_shown(node)} stands where the pattern has {_shown(part)}"
-
-
-def _assign(parts: Sequence[Expr], children: Sequence[Expr], nodes: dict[Expr, Expr]) -> Why:
-    for part, child in zip(parts, children, strict=True):
-        if type(part) is not Op:
-            known = nodes.setdefault(part, child)
-            if known is not child and not (child.by_value and structural_equal(known, child)):
-                return lambda: f"{named(part)} would be both {_shown(known)} and another, {_shown(child)}"
-        elif part != child:
-            return lambda: f"{_shown(child)} stands where the pattern has {part!r}"
+            if type(below) is not Var:
+                match.variables += [each for each in (known, child) if subject.value_of(each) is not each]
     return None
-
-
-def _detail_differs(part: Expr, node: Expr, type_of: TypeOf) -> Why:
-    if isinstance(part, Call) and isinstance(node, Call):
-        return _attribute_differs(part, node)
-    wanted = part.type_annotation if isinstance(part, Var) else None
-    if wanted and not _type_fits(found := type_of(node), wanted):
-        shown = described(found) if found else "of an unknown type"
-        return lambda: f"{_shown(node)}, as {named(part)}, is {shown}, not {described(wanted)}"
-    return None
-
-
-def _attribute_differs(part: Call, call: Call) -> Why:
-    fields = fields_of(call.op_name, call.attrs)
-    for key, wanted in part.attrs.items():
-        try:
-            found = call.attr(key)
-        except RelayTextError as error:
-            return error.__str__
-        if key in fields:
-            found, wanted = plain(converted(found, fields[key])), plain(converted(wanted, fields[key]))
-        if not _same_value(*(_per_side(wanted, found) if key == "padding" else (wanted, found))):
-            return lambda: f"{named(call.op)} has {clip(str(key))}={_value(found)}, not {_value(wanted)}"
-    return None
-
-
-def _per_side(a: Any, b: Any) -> tuple[Any, Any]:
-    """TVM repeats a short padding, so ``[1, 2]`` is ``[1, 2, 1, 2]``."""
-    return (
-        (a * len(b), b * len(a))
-        if type(a) is type(b) is tuple and a and b and len(a) + len(b) <= 12
-        else (a, b)
-    )
-
-
-def _same_value(wanted: Any, found: Any) -> bool:
-    """Numbers are compared by value, whatever their widths."""
-    if _is_scalar(wanted) and _is_scalar(found) and (wanted.dtype == "bool") == (found.dtype == "bool"):
-        digits = _number(wanted)
-        if isinstance(digits, float) and wanted.dtype in FORMATS:  # 0.1, not 0.10000000149
-            digits = float(float_digits(digits, "<" + FORMATS[wanted.dtype]))
-        return _rounds_to(digits, _number(found), found.dtype)
-    if isinstance(wanted, (int, float)) and isinstance(found, (int, float)):
-        return _rounds_to(wanted, found, "float32")
-    if type(wanted) is tuple and type(found) is tuple:
-        return len(wanted) == len(found) and all(map(_same_value, wanted, found))
-    return structural_equal(wanted, found, map_free_vars=True)
-
-
-def _is_scalar(value: object) -> bool:
-    return isinstance(value, Tensor) and not value.shape and value.dtype in (*FORMATS, "bfloat16")
-
-
-def _number(scalar: Any) -> float:
-    return scalar.item() if scalar.dtype in FORMATS else float(scalar.numpy())
-
-
-def _rounds_to(wanted: float, found: float, dtype: str) -> bool:
-    """Whether ``found`` is ``wanted``, or is what a float dtype makes of it, short of zero."""
-    if isinstance(wanted, float) and isinstance(found, float) and found and wanted != found:
-        with suppress(RelayValueError):
-            return _number(Tensor.of(wanted, dtype)) == found
-    return wanted == found
-
-
-def _type_fits(found: Type | None, wanted: Type) -> bool:
-    if found is None or isinstance(wanted, TypeVar):
-        return isinstance(wanted, TypeVar)
-    if isinstance(wanted, TensorType) and isinstance(found, TensorType):
-        sizes = zip(wanted.shape, found.shape, strict=False)
-        agree = all(isinstance(size, AnyDim) or size == actual for size, actual in sizes)
-        return agree and len(wanted.shape) == len(found.shape) and wanted.dtype == found.dtype
-    if not wanted.parts() or type(found) is not type(wanted):
-        return found == wanted
-    same_head = getattr(found, "func", None) == getattr(wanted, "func", None)
-    return (
-        same_head
-        and len(found.parts()) == len(wanted.parts())
-        and all(map(_type_fits, found.parts(), wanted.parts()))
-    )
-
-
-def _shown(node: Expr) -> str:
-    if isinstance(node, Constant) and _is_scalar(node.data):
-        return f"{_number(node.data):g}"
-    if isinstance(node, TupleGetItem):
-        return f"field {node.index}"
-    if isinstance(node, Tuple):
-        return f"a tuple of {len(node.fields)}"
-    return named(node)
-
-
-def _value(value: Any) -> str:
-    if type(value) is tuple:
-        return clip(f"[{', '.join(map(_value, value))}]", 200)
-    return clip(f'"{value}"' if isinstance(value, str) else str(value), 200)

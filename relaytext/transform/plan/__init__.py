@@ -13,10 +13,22 @@ from relaytext.analysis.devices.vm import require_config
 from relaytext.analysis.problems import named
 from relaytext.collector import pauses_collector
 from relaytext.errors import RelayValueError
-from relaytext.ir import Call, Expr, Function, GlobalVar, Module, Opaque, PrimFunc, Var, structural_equal
+from relaytext.ir import (
+    Call,
+    Expr,
+    Function,
+    GlobalVar,
+    Graph,
+    Module,
+    Opaque,
+    PrimFunc,
+    Var,
+    structural_equal,
+)
 from relaytext.ir.attrs import RECORD
 from relaytext.ir.order import post_order
 from relaytext.target import CompilationConfig
+from relaytext.transform.comments import with_comments
 from relaytext.transform.plan.defaults import apply_defaults, avoid_copies
 from relaytext.transform.plan.hints import copy_shared_arguments, settle_hints
 from relaytext.transform.plan.output import planned_functions
@@ -50,7 +62,11 @@ def plan_devices(mod: Module, config: CompilationConfig) -> Module:
         for name, new in planned_functions(constraints, given).items()
         if new is not mod[name] and not (was_planned and structural_equal(new, mod[name], map_free_vars=True))
     }
-    return mod.remade(tuple({**mod.functions, **changed}.values())) if changed else mod
+    if not changed:
+        return mod
+    planned = mod.after_pass({**mod.functions, **changed})
+    has_comments = any(node.spelling.comments for node in given.moves)  # of annotations, which may be gone
+    return with_comments(Graph(mod), planned, {}) if has_comments else planned
 
 
 def before_defaults(given: Constraints, config: CompilationConfig) -> Constraints:

@@ -1,9 +1,8 @@
-"""What the reducer knows of a module, and the one way in which it edits one."""
+"""What the reducer knows of a module, and how it edits one."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from functools import cached_property
 
 from relaytext import ir
@@ -11,14 +10,10 @@ from relaytext.ir import Expr, Function, Module, TensorType, TupleType, Type, Va
 from relaytext.ir.expr import dependencies, unannotated
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
-from relaytext.transform.extracting import Cutter
+from relaytext.transform.cutting import Cutter
 
 #: What is to stand in the place of some nodes. The replacements may hold nodes that are replaced in turn.
 Redirects = dict[Expr, Expr]
-
-
-def globals_in(root: Expr) -> set[str]:
-    return {node.name_hint for node in post_order([root], dependencies) if isinstance(node, ir.GlobalVar)}
 
 
 def suits_a_parameter(type_: Type) -> bool:
@@ -42,21 +37,20 @@ def _zeros(type_: Type) -> Expr | None:
     return ir.Call(ir.Op("zeros"), (), attrs, checked_type=type_)
 
 
-class Survey(Cutter):
+class Editor(Cutter):
+    """One module that is being reduced: its entries, what can stand in for its nodes, and edits of it."""
+
     def __init__(self, module: Module) -> None:
         super().__init__(module)
+        self.module = module
         self.order, self.users = self.graph.order, self.graph.users
         self._stand_ins: dict[Expr, Expr | None] = {}
 
     @cached_property
-    def calls(self) -> dict[str, set[str]]:
-        """The globals that each function names."""
-        return {name: globals_in(function) for name, function in self.module.functions.items()}
-
-    @cached_property
     def entries(self) -> list[Function]:
         """The global functions that nothing refers to, whose parameters and result are free to change."""
-        named = set[str]().union(*self.calls.values())
+        reached = post_order(self.graph.roots, dependencies)
+        named = {node.name_hint for node in reached if isinstance(node, ir.GlobalVar)}
         return [
             function
             for name, function in self.module.functions.items()
@@ -67,15 +61,12 @@ class Survey(Cutter):
     def plain_lets(self) -> dict[ir.Let, None]:
         """In order, the lets whose value can take the place of their variable: all but the recursive."""
         rank = {node: index for index, node in enumerate(self.order)}
-        lets = [node for node in self.order if isinstance(node, ir.Let)]
 
         def is_recursive(let: ir.Let) -> bool:
             users, is_function = self.users[let.var], isinstance(unannotated(let.value), Function)
             return is_function and bool(users) and rank[users[0]] <= rank[let.value]
 
-        return dict.fromkeys(
-            let for let in lets if len(self.graph.binders[let.var]) == 1 and not is_recursive(let)
-        )
+        return dict.fromkeys(let for let in self.graph.lets.values() if not is_recursive(let))
 
     @cached_property
     def _sealed(self) -> set[Expr]:
@@ -99,12 +90,12 @@ class Survey(Cutter):
             elif node in self._sealed:
                 self._stand_ins[node] = _zeros(type_)
             else:
-                self._stand_ins[node] = self.parameter_for(node)
+                self._stand_ins[node] = self.input_for(node, self.signature_device_of(node))
         return self._stand_ins[node]
 
-    def edited(self, redirects: Redirects, names: Iterable[str] | None = None) -> Module:
-        """The module, or the named functions of it, with nodes replaced. Entries gain what stands in."""
-        functions = self.module.functions if names is None else {name: self.module[name] for name in names}
+    def edited(self, redirects: Redirects) -> Module:
+        """The module with some nodes replaced. Its entries gain the parameters that stand in for them."""
+        functions = self.module.functions
         # A parameter without an annotation gets one if a use goes, since that may have told its type.
         bare = [param for entry in self.entries for param in entry.params if not param.type_annotation]
         bare = [param for param in bare if any(user in redirects for user in self.users[param])]

@@ -1,0 +1,285 @@
+"""Putting the body of a function in the place of its calls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from relaytext.analysis.devices.annotations import Marker
+from relaytext.analysis.devices.places import planned_devices
+from relaytext.analysis.effects import Effects
+from relaytext.analysis.recursion import CallGraph
+from relaytext.collector import call_back, pauses_collector
+from relaytext.errors import RelayTypeError
+from relaytext.ir import (
+    Call,
+    Expr,
+    Function,
+    GlobalVar,
+    Graph,
+    Let,
+    Module,
+    Op,
+    Type,
+    Var,
+    on_device,
+    type_of,
+)
+from relaytext.ir.agreement import are_equal, first_allows, types_agree
+from relaytext.ir.attrs import exprs_in, leaves_of
+from relaytext.ir.declare import settle
+from relaytext.ir.expr import dependencies, unannotated
+from relaytext.ir.order import post_order
+from relaytext.ir.rebuilding import copies_of, replacements
+from relaytext.ir.types import AnyDim
+from relaytext.target import VirtualDevice
+from relaytext.transform.rewriting import has_new_mistakes, is_typed, outcome, retyped
+
+N = TypeVar("N", bound=Module | Expr)
+Check = Callable[[Function], object]
+
+#: The nodes that one inlining may copy. Functions that each call the next twice would double at every step.
+MAX_COPIED = 5_000_000
+#: A round can make known a function that was passed as a value. Only an ill-typed program never runs out.
+_MAX_ROUNDS = 50
+
+
+@pauses_collector
+def inline(node: N, check: Check | None = None) -> N:
+    """Replace each call of a function that is known and not recursive by its body.
+
+    ``check(function)`` chooses among them. A global or a let that this leaves uncalled goes.
+
+    >>> from relaytext import parse
+    >>> print(inline(parse("def @twice(%v) { %v + %v } def @main(%x) { @twice(exp(%x)) }")), end="")
+    def @main(%x) {
+      %0 = exp(%x);
+      add(%0, %0)
+    }
+    """
+    if check is not None and not callable(check):
+        raise RelayTypeError(f"a check is a function of a Function, not {type(check).__name__}")
+    return inlined(node, lambda function: check is None or call_back(check, function))
+
+
+def inlined(node: N, check: Check) -> N:
+    for _ in range(_MAX_ROUNDS):
+        graph = Graph(node)
+        calls = [each for each in graph.order if type(each) is Call and type(each.op) is not Op]
+        if not calls or not (inliner := _Inliner(node, graph, check)).targets:
+            break
+        result = inliner.result()
+        if any(map(_has_open_sizes, inliner.chosen)) and has_new_mistakes(node, result):
+            # Two branches, say, can need a function's ? to have one type.
+            result = _Inliner(node, graph, inliner.chosen.__contains__, keeps_open_sizes=True).result()
+        node = result
+        if all(map(graph.callee_of, calls)):
+            break
+    return node
+
+
+class _Inliner:
+    """Works from the results down, so that it copies no body that the result does not have."""
+
+    def __init__(
+        self, program: Module | Expr, graph: Graph, check: Check, keeps_open_sizes: bool = False
+    ) -> None:
+        self._keeps_open_sizes = keeps_open_sizes
+        self._program, self._graph, self._effects = program, graph, Effects(graph)
+        self._call_graph = CallGraph(graph)
+        self._is_planned = bool(graph.calls and planned_devices(program))
+        #: The function of each call that is to be inlined. A copy of such a call joins them.
+        self.targets: dict[Expr, Function] = {
+            call: function
+            for function, calls in graph.calls.items()
+            if isinstance(function, Function)
+            and function not in self._call_graph.recursive
+            and check(function)
+            for call in calls
+            if len(call.args) == len(function.params)
+            and not self._names_a_device(call.op)
+            and self._sees(call, function)
+        }
+        self.chosen = set(self.targets.values())
+        #: The nodes within each function, children first.
+        self._interiors: dict[Expr, list[Expr]] = {}
+        #: The node of the program that each copy is of.
+        self._originals: dict[Expr, Expr] = {}
+        #: The lets of inlined functions, by their variables. They go if nothing else uses them.
+        self._optional = {
+            var: let
+            for var, let in graph.lets.items()
+            if graph.function_of(var) in self.chosen and let.value not in self._effects
+        }
+        self._redirects: dict[Expr, Expr] = {}
+        #: For each copy from a generic function, the names of the type parameters that are gone.
+        self._lost_names: dict[Expr, set[str]] = {}
+        self._keeps_types = True
+
+    def _names_a_device(self, callee: Expr) -> bool:
+        """Whether the way to a function has an annotation that would be lost, and that no plan repeats."""
+        is_placed = isinstance(callee, Var) and not callee.virtual_device.is_fully_unconstrained
+        return not self._is_planned and (is_placed or type(self._graph.value_of(callee)) is Call)
+
+    def _sees(self, call: Call, function: Function) -> bool:
+        """Whether all that a function may use is in scope at a call. A let within the callee can hide it."""
+        home = self._graph.scopes[function]
+        if isinstance(home.owner, Let) and unannotated(home.owner.value) is function:
+            home = home.parent
+        return self._graph.scopes[call].is_within(home)
+
+    def result(self) -> Any:
+        program, graph = self._program, self._graph
+        self._refuse_an_explosion()
+        staying = [
+            root for root in graph.roots if root not in self.chosen or root is graph.functions.get("main")
+        ]
+        named = exprs_in(program.attrs) if isinstance(program, Module) else ()
+        reached = set(post_order([*staying, *named], self._needs))
+        self._redirects |= {let: let.body for var, let in self._optional.items() if var not in reached}
+        if isinstance(program, Module):
+            program = program.after_pass({name: f for name, f in program.functions.items() if f in reached})
+        roots = [root for root in graph.roots if root in reached]
+        rule = self._without_lost_names if self._lost_names else None
+        done = replacements(roots, rule, redirects=self._redirects, keeps_types=True)
+        result = outcome(program, graph, done)
+        return result if self._keeps_types or not is_typed(graph) else retyped(result)
+
+    def _refuse_an_explosion(self) -> None:
+        if self._call_graph.nodes_copied(self.targets) > MAX_COPIED:
+            raise next(iter(self.targets)).error(f"inlining would make more than {MAX_COPIED:,} nodes")
+
+    def _needs(self, node: Expr) -> Sequence[Expr]:
+        """What a node of the result uses. A call is expanded when it is first found to be needed."""
+        if node in self.targets and isinstance(node, Call):
+            self._redirects[node] = self._expanded(node, self.targets[node])
+            return (self._redirects[node],)
+        if node in self._optional:
+            return (self._optional[node].value,)
+        if type(node) is Let and node.var in self._optional:
+            return (node.body,)
+        if type(node) is GlobalVar and node.name_hint in self._graph.functions:
+            return (self._graph.functions[node.name_hint],)
+        return dependencies(node)
+
+    def _expanded(self, call: Call, function: Function) -> Expr:
+        """A copy of the body on the call's arguments. A let runs an argument that cannot wait for its use."""
+        interior = self._interior(function)
+        in_closures = {each for node in interior if type(node) is Function for each in self._interior(node)}
+        deferred = {operand for node in in_closures for operand in node.operands()}
+        deferred.update(node.body for node in interior if type(node) is Function)
+        given: dict[Expr, Expr] = {}
+        bindings: list[tuple[Var, Expr]] = []
+        for param, arg, old_arg in zip(function.params, call.args, self._original(call).args, strict=True):
+            would_repeat = param in deferred and not arg.is_atom and type(arg) is not Function
+            keeps_type = _says_more(param, arg) or (
+                self._keeps_open_sizes and _is_open(param.type_annotation)
+            )
+            if old_arg in self._effects or would_repeat or keeps_type:
+                given[param] = var = param.remade((), param.checked_type)
+                bindings.append((var, Marker().pinned(arg, var.virtual_device) if self._is_planned else arg))
+            else:
+                given[param] = self._on(arg, param.virtual_device)
+            self._keeps_types = self._keeps_types and _have_one_type(param, arg)
+        if (
+            self._original(call).op in self._effects
+        ):  # making the function runs what it shares with its caller
+            bindings.append((Var("effect", checked_type=call.op.checked_type), call.op))
+
+        copies = copies_of(interior, given)
+        self._adopt(interior, copies)
+        body = copies.get(function.body, function.body)
+        if body in self._originals and not body.is_atom and body.span is None:
+            settle(body, "span", call.span)
+        body = self._on(body, function.virtual_device)
+        if self._keeps_open_sizes and _is_open(function.ret_type):
+            bindings.append(
+                (result := Var("result", function.ret_type, checked_type=call.checked_type), body)
+            )
+            body = result
+        for var, value in reversed(bindings):
+            body = Let(var, value, body, checked_type=body.checked_type)
+        if names := {each.name_hint for each in function.type_params}:
+            for node in [
+                *[copies[each] for each in interior if each in copies],
+                *[var for var, _ in bindings],
+            ]:
+                self._lost_names.setdefault(node, set()).update(names)
+        self._keeps_types = self._keeps_types and not names and _have_one_type(call, function.body)
+        return body
+
+    def _original(self, node: Any) -> Any:
+        return self._originals.get(node, node)
+
+    def _interior(self, function: Expr) -> list[Expr]:
+        """What a call computes anew, and the variables of that. The function's parameters are left out."""
+        if function not in self._interiors:
+            scopes, outside = self._graph.scopes, self._graph.scopes[function]
+            is_global = not self._graph.users[function]
+            params = set(function.binders())
+
+            def is_within(node: Expr) -> bool:
+                if node in params or (node.is_atom and node not in self._graph.binders):
+                    return False
+                return not outside.is_within(scopes[node]) or (is_global and type(node) is not Var)
+
+            order = post_order(function.operands(), lambda node: node.children() if is_within(node) else ())
+            self._interiors[function] = list(filter(is_within, order))
+        return self._interiors[function]
+
+    def _adopt(self, interior: list[Expr], copies: dict[Any, Any]) -> None:
+        """What is known of the nodes of a body holds of their copies."""
+        for old in interior:
+            new = copies[old]
+            self._originals[new] = self._original(old)
+            if old in self.targets:
+                self.targets[new] = copies.get(self.targets[old], self.targets[old])
+            if old in self._optional:
+                self._optional[new] = copies[self._optional[old]]
+            if old in self._lost_names:
+                self._lost_names[new] = set(self._lost_names[old])
+            if type(old) is Function:
+                self._interiors[new] = [copies[node] for node in self._interior(old)]
+
+    def _on(self, value: Expr, device: VirtualDevice) -> Expr:
+        """A value that is held to the device of the parameter or result that it was. A plan has it there."""
+        if (
+            self._is_planned
+            or device.is_fully_unconstrained
+            or getattr(value, "virtual_device", None) == device
+        ):
+            return value
+        return on_device(value, device, constrain_result=True).replace(checked_type=value.checked_type)
+
+    def _without_lost_names(self, old: Expr, new: Expr) -> Expr:
+        """Drops the types that speak of a type parameter that is gone. Inference finds them again."""
+        names = self._lost_names.get(old, set())
+        changes: dict[str, Any] = {}
+        for key in ("type_annotation", "ret_type", "checked_type") if names else ():
+            if (stated := getattr(new, key, None)) and not names.isdisjoint(stated.free_names):
+                changes[key] = None
+        if names and isinstance(new, Call) and new.type_args:
+            changes["type_args"] = ()
+        return new.replace(**changes) if changes else new
+
+
+def _is_open(stated: Type | None) -> bool:
+    return stated is not None and AnyDim() in leaves_of(stated)
+
+
+def _has_open_sizes(function: Function) -> bool:
+    return _is_open(function.ret_type) or any(_is_open(param.type_annotation) for param in function.params)
+
+
+def _says_more(param: Var, arg: Expr) -> bool:
+    """Whether a parameter's annotation has a size where the argument has a ``?``."""
+    stated: Type | None = param.type_annotation
+    found = type_of(arg)
+    return bool(
+        stated and found and types_agree(stated, found) and not types_agree(stated, found, first_allows)
+    )
+
+
+def _have_one_type(a: Expr, b: Expr) -> bool:
+    ours, theirs = type_of(a), type_of(b)
+    return bool(ours and theirs and types_agree(ours, theirs, are_equal))

@@ -1,0 +1,210 @@
+"""A replacement that is given as a text. What it repeats of the pattern, it takes from the match."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+from relaytext.analysis.problems import named
+from relaytext.analysis.types.single import NodeSolver
+from relaytext.errors import RelayValueError
+from relaytext.ir import (
+    Attrs,
+    Call,
+    Constant,
+    Expr,
+    Graph,
+    Op,
+    Tensor,
+    TensorType,
+    Type,
+    Var,
+    replacements,
+    type_of,
+)
+from relaytext.ir.absent import absent_in
+from relaytext.ir.attrs import RECORD, TYPE_KEY, as_written, essential, fields_of
+from relaytext.ir.labels import Labeller
+from relaytext.ir.rebuilding import with_repeated_arguments
+from relaytext.ir.spelling import PLAIN
+from relaytext.op.registry import operator_of
+from relaytext.op.rules import rule_for
+from relaytext.transform.patterns import differences
+from relaytext.transform.patterns.matching import Hit
+from relaytext.transform.patterns.subject import WholeProgram
+from relaytext.transform.patterns.template import Template, marker_of, read_with_wildcards
+from relaytext.wording import clip, near_miss
+
+#: Attributes that change no value: they repeat the shape of a weight, or only count in training.
+_IDLE_ATTRIBUTES = frozenset({TYPE_KEY, "channels", "kernel_size", "units", "rate"})
+
+
+class ReplacementText:
+    """Makes the replacement anew for each match."""
+
+    def __init__(
+        self, text: str, templates: Sequence[Template], program: WholeProgram, is_checked: bool
+    ) -> None:
+        self.root = read_with_wildcards(text, "replacement")
+        self.graph, self.program = Graph(self.root), program
+        for template in templates:
+            names = [var.name_hint for var in template.wildcards]
+            for name in self._wildcards_not_in(names):
+                where = "the pattern" if len(templates) == 1 else "one of the pattern's texts"
+                raise RelayValueError(f"%{clip(name)} is no wildcard of {where}{near_miss(name, names, '%')}")
+        calls = [part for part in self.graph.order if isinstance(part, Call)]
+        for call in filter(marker_of, calls):
+            raise call.error(f"{call.op_name} has a meaning only in a pattern, not in a replacement")
+        self._stated = {key for call in calls for key in call.attrs}
+        #: A replacement that only removes calls may lose attributes, if a check could look at them.
+        self._may_lose = is_checked and not calls
+        self.has_numbers = any(_is_number(arg) for call in calls for arg in call.args)
+        self.labeller, self.solver = Labeller(), NodeSolver(None)
+
+    def _wildcards_not_in(self, names: Sequence[str]) -> list[str]:
+        return [var.name_hint for var in self.graph.free if var.name_hint not in names]
+
+    def __call__(self, match: Hit, nodes: Mapping[Expr, Expr]) -> Expr:
+        for name in self._wildcards_not_in([var.name_hint for var in match.wildcards]):
+            raise match.root.error(
+                f"the replacement uses %{clip(name)}, but this match took another alternative"
+            )
+        instance = _Instance(self, match, nodes)
+        result = instance.made()
+        for part in match.inner:
+            if isinstance(part, Call) and part not in instance.kept and not self._may_lose:
+                self._refuse_a_loss(part, match.nodes[part])
+        return result
+
+    def _refuse_a_loss(self, part: Call, call: Any) -> None:
+        for key in _free_attributes(part, call):
+            if key not in self._stated and key not in _IDLE_ATTRIBUTES:
+                what = "the attributes" if key == RECORD else f"the attribute {clip(str(key))}"
+                raise call.error(
+                    f"the replacement would lose {what} of {named(call)}; write it in the pattern or in the "
+                    "replacement, or give a function as the replacement"
+                )
+
+
+class _Instance:
+    """The replacement for one match."""
+
+    def __init__(self, text: ReplacementText, match: Hit, nodes: Mapping[Expr, Expr]) -> None:
+        self._text, self._match, self._nodes = text, match, nodes
+        wildcards = {var.name_hint: var for var in match.wildcards}
+        #: For a part of the replacement, the part of the pattern that it repeats.
+        self._twins: dict[Expr, Expr] = {var: wildcards[var.name_hint] for var in text.graph.free}
+        self._parts = {
+            self._outline(part, [match.unmarked(child) for child in part.children()]): part
+            for part in match.nodes
+            if type(part) not in (Var, Op) and part not in match.template.markers
+        }
+        calls = [part for part in match.inner if isinstance(part, Call)]
+        callees = Counter(call.op for call in calls)
+        self._only_call_of = {call.op: call for call in calls if callees[call.op] == 1}
+        #: The types of the new nodes, if a number may need one.
+        self._types: dict[Expr, Type | None] = {}
+        #: The parts of the pattern whose attributes live on.
+        self.kept: set[Expr] = set()
+
+    def made(self) -> Expr:
+        given = {var: self._nodes[twin] for var, twin in self._twins.items()}
+        done = replacements((), self._step, given=given, order=self._text.graph.order)
+        return done.get(self._text.root, self._text.root)
+
+    def _step(self, part: Expr, new: Expr) -> Expr:
+        if type(part) is Op:
+            return part
+        twins = self._twins
+        if twin := self._parts.get(self._outline(part, [twins.get(each, each) for each in part.children()])):
+            twins[part] = twin
+            self.kept.add(twin)
+            return self._nodes[twin]
+        new = _unplaced(new)
+        if isinstance(part, Call) and isinstance(new, Call):
+            if self._text.has_numbers:
+                new = self._with_fitting_numbers(part, new)
+            model = self._only_call_of.get(twins.get(part.op, part.op))
+            if model and isinstance(matched := self._nodes[model], Call):
+                self.kept.add(model)
+                new = _with_free_attributes(new, model, matched)
+        if self._text.has_numbers and not part.is_atom and not part.binds:
+            pairs = zip(part.children(), new.children(), strict=True)
+            stand_ins = [child if child.by_value else Var("", self._type_of(below)) for below, child in pairs]
+            self._types[part] = self._text.solver.type_for(new.remade(tuple(stand_ins)))
+        return new
+
+    def _outline(self, part: Expr, children: Sequence[Expr]) -> Hashable:
+        """What a part of the replacement has in common with the part of the pattern that it repeats."""
+        label = part.label(self._text.labeller)
+        if type(part) is Call and len(part.args) == 2 and (known := operator_of(part)) and known.commutes:
+            return label, frozenset(children)
+        return label, *children
+
+    def _type_of(self, part: Expr) -> Type | None:
+        part = self._text.graph.value_of(part)
+        if part in self._twins:
+            return self._text.program.type_of(self._match.nodes[self._twins[part]])
+        return self._types.get(part) or type_of(part)
+
+    def _with_fitting_numbers(self, part: Call, new: Call) -> Call:
+        """A number takes the dtype of the operand that it has to be like."""
+        operator = operator_of(new)
+        rule = rule_for(operator) if operator and operator.is_built_in else None
+        alike = [at for at in rule.alike if at < len(part.args)] if rule else []
+        numbers = [at for at in alike if _is_number(part.args[at])]
+        others = [self._type_of(part.args[at]) for at in alike if numbers and at not in numbers]
+        dtype = next((found.dtype for found in others if isinstance(found, TensorType)), None)
+        if dtype is None:
+            return new
+        args = list(new.args)
+        for at in numbers:
+            if type_of(args[at]) != TensorType((), dtype):
+                args[at] = Constant(_scalar(part.args[at], dtype))
+        return new.replace(args=args)
+
+
+def _is_number(part: Expr) -> bool:
+    return type(part) is Constant and differences.is_scalar(part.data)
+
+
+def _unplaced(node: Expr) -> Expr:
+    """A node without its place in the replacement. An absent constant keeps it, to tell its text by."""
+    spelling = node.spelling._replace(frame=None, unused=())
+    if node.source and node.source.lacks_entries and absent_in(node):
+        return node.replace(spelling=spelling)
+    return node.replace(source=None, at=0, spelling=spelling if any(spelling) else PLAIN)
+
+
+def _free_attributes(part: Call, call: Call) -> list[Any]:
+    """Those that a call has, beyond its defaults, and of which the pattern says nothing."""
+    return [
+        key for key in essential(call.attrs, fields_of(call.op_name, call.attrs)) if key not in part.attrs
+    ]
+
+
+def _with_free_attributes(new: Call, part: Call, matched: Call) -> Expr:
+    """A new call of the operator of a matched one, with the attributes that the pattern left free."""
+    free = {key: value for key, value in as_written(matched.attrs).items() if key not in part.attrs}
+    if RECORD in free and new.attrs:
+        raise matched.error(f"the attributes of {named(matched)} cannot be read, so they cannot be changed")
+    attrs = Attrs(free) | new.attrs if new.attrs or len(free) < len(matched.attrs) else matched.attrs
+    labeller = Labeller()
+    if new.args == matched.args and labeller.attrs(attrs, new.op_name) == labeller.attrs(
+        matched.attrs, new.op_name
+    ):
+        return matched
+    return with_repeated_arguments(matched, new.replace(attrs=attrs, span=matched.span))
+
+
+def _scalar(number: Any, dtype: str) -> Tensor:
+    value = differences.as_written(number.data)
+    if "float" not in dtype and isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if dtype == "bool" and value not in (0, 1):
+        raise number.error(f"{value} does not fit in bool")
+    try:
+        return Tensor.of(value, dtype)
+    except RelayValueError as error:
+        raise number.error(str(error)) from None
