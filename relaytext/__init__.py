@@ -41,7 +41,7 @@ _NAMES = {
     "evaluation.machine": "evaluate",
     "evaluation.values": "ConstructorValue EvaluationError",
     "evaluation.inputs": "random_inputs",
-    "export.model": "to_onnx",
+    "export.model": "ExportError to_onnx",
     "report.compare": "Comparison assert_same_values compare",
     "report.stats": "stats",
     "report.diff": "assert_structural_equal diff",

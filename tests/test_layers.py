@@ -18,6 +18,7 @@ BELOW = {
     "builders": {"errors", "target", "ir", "op", "analysis"},
     "evaluation": {"errors", "target", "ir", "op", "analysis"},
     "transform": {"errors", "target", "ir", "op", "analysis", "evaluation"},
+    "export": {"errors", "ir", "op", "analysis", "evaluation", "__version__"},
     "files": {"errors", "target", "ir", "syntax", "transform", "export"},
     "report": {"errors", "target", "ir", "op", "syntax", "files", "analysis", "evaluation"},
     "testing": {
@@ -39,9 +40,7 @@ BELOW = {
 def imports_of(layer):
     package = ROOT / "relaytext"
     paths = [*package.glob(f"{layer}.py"), *package.glob(f"{layer}/**/*.py")]
-    paths = [
-        path for path in paths if path.parent != package / "transform/patterns"
-    ]  # it reads patterns
+    paths = [path for path in paths if path.parent != package / "transform/patterns"]  # it reads patterns
     assert paths
     for node in (node for path in paths for node in ast.walk(ast.parse(path.read_text("utf-8")))):
         if isinstance(node, ast.ImportFrom):

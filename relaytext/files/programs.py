@@ -1,14 +1,15 @@
-"""Programs in files. One is written as TVM's JSON if its name ends in ``.json``, and else as text."""
+"""Programs in files. One is written as text, unless its name ends in ``.json`` or ``.onnx``."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from relaytext.errors import ParseError, RelayValueError, Source
-from relaytext.files.disk import check_writable, descriptor_of, is_same_file, write_file
+from relaytext.files.disk import check_writable, descriptor_of, is_same_file, write_file, write_files
 from relaytext.files.kinds import PARAMS_MAGIC, PathLike, is_weights, suffix_of
 from relaytext.files.kinds import is_archive as is_archive
 from relaytext.ir import Expr, Module, structural_equal, walk
@@ -74,6 +75,11 @@ def write_program(
 
     ``inputs`` are the files that the program came from, which only a file of their own kind may replace.
     """
+    if suffix_of(path) == ".onnx":
+        if style is not None:
+            raise RelayValueError(f"{os.fspath(path)}: an ONNX model has no style")
+        write_onnx(node, path, inputs)
+        return None
     check_writable(path)
     origins = _origins(node) if os.path.isfile(path) else []
     if is_json(path):
@@ -85,6 +91,19 @@ def write_program(
     printed = write(node, style)
     write_file(path, printed.text.encode(), inputs)
     return printed
+
+
+def write_onnx(
+    node: Module | Expr, path: PathLike, inputs: Iterable[str] = (), params: Mapping[str, Any] | None = None
+) -> list[str]:
+    """Export a program, and give the names of the files that this made."""
+    from relaytext.export.model import onnx_files
+
+    inputs = [*inputs, *_origins(node)]
+    check_writable(path, inputs, "an ONNX model")
+    files: dict[Any, Any] = onnx_files(node, os.fspath(path), params)
+    write_files(files, inputs, "an ONNX model")
+    return list(files)
 
 
 def _origins(node: Module | Expr) -> list[str]:

@@ -153,6 +153,8 @@ def shift(call: Site, lhs: Array, rhs: Array) -> Any:
 @kernel("cast")
 def cast(call: Site, data: Array) -> Array:
     dtype = dtype_named(call.made.dtype)
+    if data.dtype.kind == "f" and dtype.kind == "b":
+        return abs(data) > 0  # NaN is false
     if data.dtype.kind == "f" and dtype.kind in "iu" and data.size:
         limits = numpy.iinfo(dtype)
         for extreme in (float(data.min()), float(data.max())):

@@ -9,6 +9,7 @@ from typing import Any
 
 from relaytext.op.expand import expansion, normal_form
 from relaytext.op.expand.pooling import over_windows, padded, tap
+from relaytext.op.expand.reduce import averaged
 from relaytext.op.expand.shapes import packed, unpacked
 from relaytext.op.expand.terms import Term, apply, concatenate, size_product
 from relaytext.op.read.convolution import (
@@ -160,14 +161,14 @@ def correlated(call: Site, data: Term, other: Term) -> Term:
         a, b = shifted(data, 0, 0), shifted(other, down, right)
         compared = a * b if call.flag("is_multiply") else apply("abs", a - b)
         planes.append(compared.sum([1], keepdims=True))
-    return over_windows("sum", concatenate(planes, 1), windows) / (found.size**2 * number(data.shape[1]))
+    return averaged(over_windows("sum", concatenate(planes, 1), windows), found.size**2 * data.size(1))
 
 
 # Bit-serial products, which count only the low bits of each side
 
 
 def _low_bits(call: Site, data: Term, name: str) -> Term:
-    return data.astype("int64") % 2 ** min(call.integer(name, least=1), 62)
+    return data.astype("int64") % (1 << min(call.integer(name, least=1), 62))
 
 
 def _bitserial_weight(call: Site, weight: Term, rank: int) -> Term:
@@ -175,7 +176,7 @@ def _bitserial_weight(call: Site, weight: Term, rank: int) -> Term:
         raise Refusal("its weight is packed for one of TVM's kernels")
     low = _low_bits(call, weight, "weight_bits")
     # In a unipolar product, each bit of the weight that is not set counts as -1.
-    return 2 * low - (2 ** call.integer("weight_bits") - 1) if call.flag("unipolar") else low
+    return 2 * low - ((1 << min(call.integer("weight_bits"), 62)) - 1) if call.flag("unipolar") else low
 
 
 @expansion("nn.bitserial_dense")

@@ -1,0 +1,24 @@
+"""The operators that ONNX has a node for, a module for each family. The others are in ``op/expand``.
+
+A lowering gets the call and a term for each argument, and gives terms. Where ONNX's node would compute
+something else, it gives None, which leaves the call to its expansion.
+"""
+
+from relaytext.op.expand import Table
+
+_FAMILIES = (
+    "convolution",
+    "create",
+    "elementwise",
+    "image",
+    "indexing",
+    "layers",
+    "pooling",
+    "reduce",
+    "shapes",
+)
+
+lowering = Table(__name__, _FAMILIES)
+
+#: The floats that runtimes have convolutions, pools and norms for.
+COMMON_FLOATS = ("float32", "float16", "bfloat16")
