@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
-from relaytext.ir import Expr, Function, Graph, Let, Module, Var, remake
+from relaytext.ir import Expr, Graph, Let, Module, Var, remake
 from relaytext.ir.graph import blocks_of
+from relaytext.ir.order import post_order
 from relaytext.ir.spelling import PLAIN, Comments
 
 N = TypeVar("N", bound=Module | Expr)
@@ -29,7 +30,7 @@ def with_comments(before: Graph, result: N, done: Mapping[Expr, Expr]) -> N:
     if not lost:
         return result
 
-    heirs = _heirs(before, after, done)
+    heirs = _heirs(before, after, done, lost)
     gained: dict[Expr, list[tuple[int, Comments]]] = {}
     for node, groups in lost.items():
         if heir := heirs.get(node):
@@ -64,32 +65,27 @@ def _shown(graph: Graph) -> set[int]:
     return shown
 
 
-def _heirs(before: Graph, after: Graph, done: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
-    """The statement that stands for each old node: what became of it, or else of its first user."""
+def _heirs(before: Graph, after: Graph, done: Mapping[Expr, Expr], nodes: Iterable[Expr]) -> dict[Expr, Expr]:
+    """The statement that stands for each of some old nodes: what became of it, or else of its first user."""
     statements = {node for node in after.order if not node.is_atom}
     by_place: dict[object, Expr] = {(n.source, n.at): n for n in after.order if n in statements and n.source}
-    heirs: dict[Expr, Expr] = {}
 
-    def find(node: Expr, others: Sequence[Expr]) -> None:
+    def successor(node: Expr) -> Expr | None:
         if (new := done.get(node, node)) in statements:
-            heirs[node] = new
-        elif not node.is_atom and (node.source, node.at) in by_place:
-            heirs[node] = by_place[node.source, node.at]
-        elif heir := next((heirs[other] for other in others if other in heirs), None):
+            return new
+        if not node.is_atom and (node.source, node.at) in by_place:
+            return by_place[node.source, node.at]
+        if type(node) is Let and (new := done.get(node.value, node.value)) in statements:
+            return new
+        return None
+
+    def stand_ins(node: Any) -> Sequence[Expr]:
+        if successor(node):
+            return ()
+        return [*before.calls.get(node, ()), *before.users[node], *before.binders.get(node, ())]
+
+    heirs: dict[Expr, Expr] = {}
+    for node in post_order(nodes, stand_ins):
+        if heir := successor(node) or next((heirs[each] for each in stand_ins(node) if each in heirs), None):
             heirs[node] = heir
-
-    # A global function can come before its callers or after them, so this may take several rounds.
-    known = -1
-    while len(heirs) > known:
-        known = len(heirs)
-        for node in [node for node in reversed(before.order) if node not in heirs]:
-            find(node, _stand_ins(before, node))
     return heirs
-
-
-def _stand_ins(graph: Graph, node: Expr) -> Sequence[Expr]:
-    if type(node) is Function:
-        return [*graph.calls.get(node, ()), *graph.users[node]]
-    if type(node) is Let:
-        return [node.body, *graph.users[node]]
-    return [*graph.users[node], *graph.binders.get(node, ())]  # type: ignore[call-overload]

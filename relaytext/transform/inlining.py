@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
+from functools import cached_property
 from typing import Any, TypeVar
 
 from relaytext.analysis.devices.annotations import Marker
@@ -27,10 +28,10 @@ from relaytext.ir import (
 )
 from relaytext.ir.agreement import are_equal, first_allows, types_agree
 from relaytext.ir.attrs import exprs_in, leaves_of
-from relaytext.ir.declare import settle
 from relaytext.ir.expr import dependencies, unannotated
 from relaytext.ir.order import post_order
 from relaytext.ir.rebuilding import copies_of, replacements
+from relaytext.ir.spelling import Span
 from relaytext.ir.types import AnyDim
 from relaytext.target import VirtualDevice
 from relaytext.transform.rewriting import has_new_mistakes, is_typed, outcome, retyped
@@ -86,20 +87,13 @@ class _Inliner:
     ) -> None:
         self._keeps_open_sizes = keeps_open_sizes
         self._program, self._graph, self._effects = program, graph, Effects(graph)
-        self._call_graph = CallGraph(graph)
         self._is_planned = bool(graph.calls and planned_devices(program))
         #: The function of each call that is to be inlined. A copy of such a call joins them.
-        self.targets: dict[Expr, Function] = {
-            call: function
-            for function, calls in graph.calls.items()
-            if isinstance(function, Function)
-            and function not in self._call_graph.recursive
-            and check(function)
-            for call in calls
-            if len(call.args) == len(function.params)
-            and not self._names_a_device(call.op)
-            and self._sees(call, function)
-        }
+        self.targets: dict[Expr, Function] = {}
+        for function, calls in graph.calls.items():
+            if isinstance(function, Function):
+                possible = [call for call in calls if self._can_inline(call, function)]
+                self.targets.update(dict.fromkeys(possible if possible and check(function) else (), function))
         self.chosen = set(self.targets.values())
         #: The nodes within each function, children first.
         self._interiors: dict[Expr, list[Expr]] = {}
@@ -112,9 +106,24 @@ class _Inliner:
             if graph.function_of(var) in self.chosen and let.value not in self._effects
         }
         self._redirects: dict[Expr, Expr] = {}
+        self._names_globals = len(graph.functions) > 1  # then even an attribute can
         #: For each copy from a generic function, the names of the type parameters that are gone.
         self._lost_names: dict[Expr, set[str]] = {}
+        #: The span of a call, for a result that has none.
+        self._spans: dict[Expr, Span] = {}
         self._keeps_types = True
+
+    @cached_property
+    def _call_graph(self) -> CallGraph:
+        return CallGraph(self._graph)
+
+    def _can_inline(self, call: Call, function: Function) -> bool:
+        if len(call.args) != len(function.params):
+            return False
+        if call.op is function:
+            return True
+        is_recursive = function in self._call_graph.recursive
+        return not is_recursive and not self._names_a_device(call.op) and self._sees(call, function)
 
     def _names_a_device(self, callee: Expr) -> bool:
         """Whether the way to a function has an annotation that would be lost, and that no plan repeats."""
@@ -140,13 +149,14 @@ class _Inliner:
         if isinstance(program, Module):
             program = program.after_pass({name: f for name, f in program.functions.items() if f in reached})
         roots = [root for root in graph.roots if root in reached]
-        rule = self._without_lost_names if self._lost_names else None
+        rule = self._finished if self._lost_names or self._spans else None
         done = replacements(roots, rule, redirects=self._redirects, keeps_types=True)
         result = outcome(program, graph, done)
         return result if self._keeps_types or not is_typed(graph) else retyped(result)
 
     def _refuse_an_explosion(self) -> None:
-        if self._call_graph.nodes_copied(self.targets) > MAX_COPIED:
+        may_grow = len(self.chosen) < len(self.targets)
+        if may_grow and self._call_graph.nodes_copied(self.targets) > MAX_COPIED:
             raise next(iter(self.targets)).error(f"inlining would make more than {MAX_COPIED:,} nodes")
 
     def _needs(self, node: Expr) -> Sequence[Expr]:
@@ -154,59 +164,80 @@ class _Inliner:
         if node in self.targets and isinstance(node, Call):
             self._redirects[node] = self._expanded(node, self.targets[node])
             return (self._redirects[node],)
+        if node in self._redirects:
+            return (self._redirects[node],)
         if node in self._optional:
             return (self._optional[node].value,)
         if type(node) is Let and node.var in self._optional:
             return (node.body,)
         if type(node) is GlobalVar and node.name_hint in self._graph.functions:
             return (self._graph.functions[node.name_hint],)
-        return dependencies(node)
+        return dependencies(node) if self._names_globals else node.children()
 
     def _expanded(self, call: Call, function: Function) -> Expr:
-        """A copy of the body on the call's arguments. A let runs an argument that cannot wait for its use."""
-        interior = self._interior(function)
-        in_closures = {each for node in interior if type(node) is Function for each in self._interior(node)}
-        deferred = {operand for node in in_closures for operand in node.operands()}
-        deferred.update(node.body for node in interior if type(node) is Function)
+        """The body on the call's arguments."""
+        given, bindings = self._arguments(call, function)
+        original = self._original(call)
+        if original.op in self._effects:  # making the function runs what it shares with its caller
+            bindings.append((Var("effect", checked_type=call.op.checked_type), call.op))
+        is_only_use = call.op is function and len(self._graph.users[original.op]) == 1
+        if is_only_use and not function.type_params and original.op not in self._effects:
+            self._redirects.update(given)
+            body = function.body
+        else:
+            body = self._copied_body(function, given, [var for var, _ in bindings])
+        if call.span and not body.is_atom and body.span is None:
+            self._spans[body] = call.span
+        body = self._on(body, function.virtual_device)
+        if self._keeps_open_sizes and _is_open(function.ret_type):
+            result = Var("result", function.ret_type, checked_type=call.checked_type)
+            bindings.append((result, body))
+            body = result
+        for var, value in reversed(bindings):
+            body = Let(var, value, body, checked_type=body.checked_type)
+        if function.type_params or not _have_one_type(call, function.body):
+            self._keeps_types = False
+        return body
+
+    def _arguments(self, call: Call, function: Function) -> tuple[dict[Expr, Expr], list[tuple[Var, Expr]]]:
+        """What stands for each parameter, and the lets of the arguments that cannot wait for their uses."""
+        in_closures = self._used_in_closures(function)
         given: dict[Expr, Expr] = {}
         bindings: list[tuple[Var, Expr]] = []
         for param, arg, old_arg in zip(function.params, call.args, self._original(call).args, strict=True):
-            would_repeat = param in deferred and not arg.is_atom and type(arg) is not Function
-            keeps_type = _says_more(param, arg) or (
-                self._keeps_open_sizes and _is_open(param.type_annotation)
-            )
-            if old_arg in self._effects or would_repeat or keeps_type:
+            would_repeat = param in in_closures and not arg.is_atom and type(arg) is not Function
+            would_lose_type = self._keeps_open_sizes and _is_open(param.type_annotation)
+            if not _have_one_type(param, arg):
+                self._keeps_types = False
+                would_lose_type = would_lose_type or _says_more(param, arg)
+            if old_arg in self._effects or would_repeat or would_lose_type:
                 given[param] = var = param.remade((), param.checked_type)
                 bindings.append((var, Marker().pinned(arg, var.virtual_device) if self._is_planned else arg))
             else:
                 given[param] = self._on(arg, param.virtual_device)
-            self._keeps_types = self._keeps_types and _have_one_type(param, arg)
-        if (
-            self._original(call).op in self._effects
-        ):  # making the function runs what it shares with its caller
-            bindings.append((Var("effect", checked_type=call.op.checked_type), call.op))
+        return given, bindings
 
+    def _used_in_closures(self, function: Function) -> Container[Expr]:
+        """The nodes that the functions within a function use, which may run any number of times."""
+        if self._original(function).body not in self._above_functions:
+            return ()
+        closures = [node for node in self._interior(function) if type(node) is Function]
+        users = [*closures, *[node for closure in closures for node in self._interior(closure)]]
+        return {operand for node in users for operand in node.operands()}
+
+    @cached_property
+    def _above_functions(self) -> set[Expr]:
+        functions: list[Expr] = [node for node in self._graph.order if type(node) is Function]
+        return set(post_order(functions, self._graph.users.__getitem__))
+
+    def _copied_body(self, function: Function, given: dict[Expr, Expr], variables: list[Var]) -> Expr:
+        interior = self._interior(function)
         copies = copies_of(interior, given)
         self._adopt(interior, copies)
-        body = copies.get(function.body, function.body)
-        if body in self._originals and not body.is_atom and body.span is None:
-            settle(body, "span", call.span)
-        body = self._on(body, function.virtual_device)
-        if self._keeps_open_sizes and _is_open(function.ret_type):
-            bindings.append(
-                (result := Var("result", function.ret_type, checked_type=call.checked_type), body)
-            )
-            body = result
-        for var, value in reversed(bindings):
-            body = Let(var, value, body, checked_type=body.checked_type)
         if names := {each.name_hint for each in function.type_params}:
-            for node in [
-                *[copies[each] for each in interior if each in copies],
-                *[var for var, _ in bindings],
-            ]:
+            for node in [*[copies[each] for each in interior], *variables]:
                 self._lost_names.setdefault(node, set()).update(names)
-        self._keeps_types = self._keeps_types and not names and _have_one_type(call, function.body)
-        return body
+        return copies.get(function.body, function.body)
 
     def _original(self, node: Any) -> Any:
         return self._originals.get(node, node)
@@ -251,10 +282,10 @@ class _Inliner:
             return value
         return on_device(value, device, constrain_result=True).replace(checked_type=value.checked_type)
 
-    def _without_lost_names(self, old: Expr, new: Expr) -> Expr:
-        """Drops the types that speak of a type parameter that is gone. Inference finds them again."""
+    def _finished(self, old: Expr, new: Expr) -> Expr:
+        """Gives a result its span, and drops the types that speak of a type parameter that is gone."""
         names = self._lost_names.get(old, set())
-        changes: dict[str, Any] = {}
+        changes: dict[str, Any] = {"span": self._spans[old]} if old in self._spans else {}
         for key in ("type_annotation", "ret_type", "checked_type") if names else ():
             if (stated := getattr(new, key, None)) and not names.isdisjoint(stated.free_names):
                 changes[key] = None
@@ -281,5 +312,5 @@ def _says_more(param: Var, arg: Expr) -> bool:
 
 
 def _have_one_type(a: Expr, b: Expr) -> bool:
-    ours, theirs = type_of(a), type_of(b)
-    return bool(ours and theirs and types_agree(ours, theirs, are_equal))
+    ours, theirs = a.checked_type or type_of(a), b.checked_type or type_of(b)
+    return ours is not None and theirs is not None and types_agree(ours, theirs, are_equal)
