@@ -14,7 +14,7 @@ DISCARDED = 0
 ITSELF = 1
 
 
-class Step:
+class BlockStep:
     """One node to compute. Without ``compute`` it calls a function, takes a branch or ends its block."""
 
     __slots__ = ("node", "inputs", "target", "compute", "branches", "last_uses", "tail")
@@ -42,7 +42,7 @@ class Block:
     __slots__ = ("steps", "bound", "needs", "unneeded")
 
     def __init__(self) -> None:
-        self.steps: list[Step] = []
+        self.steps: list[BlockStep] = []
         #: The slots that are filled when it is entered, by a call or by a pattern.
         self.bound: dict[Expr, int] = {}
         #: The slots that it reads and the blocks around it fill.

@@ -43,6 +43,7 @@ _OPEN_SIZES = (
 )
 #: How deep a made-up value of a recursive data type goes before it looks for a way to end.
 _DATA_DEPTH = 3
+_MOST_AXES = 32  # numpy 1 has no more
 
 
 def random_inputs(
@@ -196,7 +197,9 @@ class _Numbers:
 
     def array(self, shape: Sequence[int], dtype: str, need: Need | None) -> Array:
         wanted, count = dtype_named(dtype), math.prod(shape)
-        self._bytes += count * wanted.itemsize
+        if min(shape, default=0) < 0 or len(shape) > _MOST_AXES:
+            raise RelayValueError(f"no array has the shape {shown(shape)}")
+        self._bytes += math.prod(size or 1 for size in shape) * wanted.itemsize
         if self._bytes > MAX_UNPACKED:
             raise RelayValueError(f"made-up values would take more than {MAX_UNPACKED:,} bytes")
         if dtype == "bool" and not shape:

@@ -12,7 +12,7 @@ from relaytext.analysis.problems import named
 from relaytext.collector import pauses_collector
 from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.evaluation.arguments import Inputs, checked_inputs, entry_of, parameters_of
-from relaytext.evaluation.code import DISCARDED, Closure, Code, Step
+from relaytext.evaluation.code import DISCARDED, BlockStep, Closure, Code
 from relaytext.evaluation.primitives import chosen_branch
 from relaytext.evaluation.scheduling import Globals, schedule
 from relaytext.evaluation.values import EvaluationError, Reference, Value, described, parts_of, with_leaves
@@ -124,7 +124,7 @@ def _run(
 ) -> Value:
     steps, calls = iter(code.body.steps), 0
     #: The steps that wait for the value of a block, each with its frame and the steps that follow it.
-    waiting: list[tuple[Step, list[Value], Any]] = []
+    waiting: list[tuple[BlockStep, list[Value], Any]] = []
     while True:
         step = next(steps)
         args = [frame[slot] for slot in step.inputs]

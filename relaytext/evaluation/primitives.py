@@ -10,7 +10,7 @@ import numpy
 
 from relaytext.errors import RelayValueError
 from relaytext.evaluation.calls import kernel_for
-from relaytext.evaluation.code import Block, Step
+from relaytext.evaluation.code import Block, BlockStep
 from relaytext.evaluation.values import ConstructorValue, Reference, Value, described
 from relaytext.ir import (
     Call,
@@ -95,7 +95,7 @@ def _write(reference: Value, value: Value) -> Value:
 _COMPUTATIONS: dict[type, Compute] = {Tuple: _tuple, RefCreate: Reference, RefRead: _read, RefWrite: _write}
 
 
-def chosen_branch(step: Step, subject: Value, frame: list[Value]) -> Block:
+def chosen_branch(step: BlockStep, subject: Value, frame: list[Value]) -> Block:
     """The block that an if or a match goes on with. The variables of its pattern get their values."""
     if type(step.node) is If:
         if type(subject) is not numpy.ndarray or subject.shape or subject.dtype.kind != "b":

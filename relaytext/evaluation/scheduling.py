@@ -14,7 +14,7 @@ from relaytext.analysis.effects import operands_in_order
 from relaytext.analysis.problems import named
 from relaytext.analysis.types import inference
 from relaytext.errors import RelayValueError
-from relaytext.evaluation.code import ITSELF, Block, Closure, Code, Step, plan_freeing
+from relaytext.evaluation.code import ITSELF, Block, BlockStep, Closure, Code, plan_freeing
 from relaytext.evaluation.primitives import computation, refusal
 from relaytext.evaluation.values import EvaluationError, Value
 from relaytext.ir import (
@@ -218,9 +218,11 @@ class _Scheduler:
         if home is not binder and not home.is_within(binder):
             raise _out_of_scope(var)
 
-    def _step(self, home: Scope, node: Expr, operands: Sequence[Expr], compute: Any = None) -> Step:
+    def _step(self, home: Scope, node: Expr, operands: Sequence[Expr], compute: Any = None) -> BlockStep:
         code = self._codes[home]
-        step = Step(node, [self._slot(operand, code) for operand in operands], code.new_slot(node), compute)
+        step = BlockStep(
+            node, [self._slot(operand, code) for operand in operands], code.new_slot(node), compute
+        )
         self._blocks[home].steps.append(step)
         return step
 
@@ -239,7 +241,7 @@ class _Scheduler:
         steps, slot = block.steps, self._slot(result, code)
         if steps and steps[-1].target == slot:
             _mark_tail(steps)
-        steps.append(Step(None, [slot]))
+        steps.append(BlockStep(None, [slot]))
         if block is not code.body:
             for step in steps:
                 block.needs.update(step.inputs, *[branch.needs for branch in step.branches])
@@ -251,7 +253,7 @@ def _out_of_scope(var: Expr) -> EvaluationError:
     return EvaluationError(f"{named(var)} is used outside its scope", var)
 
 
-def _mark_tail(steps: Sequence[Step]) -> None:
+def _mark_tail(steps: Sequence[BlockStep]) -> None:
     """The last step gives the value of its block. An ``on_device`` around it need not wait for it."""
     position = len(steps) - 1
     while position and _annotates(steps[position], steps[position - 1]):
@@ -259,5 +261,5 @@ def _mark_tail(steps: Sequence[Step]) -> None:
     steps[position].tail = [step.node for step in steps[position:]]
 
 
-def _annotates(step: Step, before: Step) -> bool:
+def _annotates(step: BlockStep, before: BlockStep) -> bool:
     return type(step.node) is Call and step.node.op_name == "on_device" and step.inputs == [before.target]

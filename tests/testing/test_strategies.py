@@ -11,7 +11,7 @@ from relaytext.ir.attrs import Verbatim
 from relaytext.ir.ops import REGISTERED_DEFAULTS
 from relaytext.op.sizes import Refusal
 from relaytext.testing import strategies
-from relaytext.testing.strategies.choices import Dice
+from relaytext.testing.strategies.choices import ByteChooser
 from relaytext.testing.strategies.drafts import Draft
 from relaytext.testing.strategies.recipes import RECIPES
 
@@ -108,9 +108,9 @@ def test_what_passes_look_for_is_common(modules, text):
 
 def test_every_recipe_makes_calls_that_its_rule_accepts():
     for name, recipe in RECIPES.items():
-        dice, accepted = Dice(name.encode()), 0
+        chooser, accepted = ByteChooser(name.encode()), 0
         for _ in range(30):
-            draft = Draft(dice, name, recipe.data(dice))
+            draft = Draft(chooser, name, recipe.data(chooser))
             recipe.propose(draft)
             with suppress(Refusal):
                 accepted += bool(draft.finished(len(draft.roles)))
@@ -230,3 +230,49 @@ def test_the_parts_read_back(type_, device, target):
     var = rt.Var("x", type_, device)
     assert rt.structural_equal(rt.parse_expr(rt.print(var)), var, map_free_vars=True)
     assert rt.Target(str(target)) == target
+
+
+def examples_of(strategy, count=15):
+    found = []
+    settings(max_examples=count)(given(strategy)(lambda module: found.append(module)))()
+    return found
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        lambda found: found["x"].checked_type.shape[-1] % 32 == 0,
+        lambda found: isinstance(found["w"], rt.Constant) and found.root.checked_type.dtype == "float16",
+    ],
+)
+def test_each_example_has_a_match_that_passes_the_check(check):
+    pattern = rt.DFPattern("tanh(nn.dense(%x, %w))")
+    for module in examples_of(strategies.modules(containing=(pattern, check))):
+        assert pattern.partition(module, {"Composite": "k"}, check) is not module
+
+
+def test_a_check_that_nothing_passes_is_an_error(monkeypatch):
+    monkeypatch.setattr("relaytext.testing.strategies.instances._MAX_CALLS", 200)
+    with pytest.raises(ValueError, match="the check turned down every match"):
+        strategies.modules(containing=("exp(%x)", lambda found: False))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "nn.softmax",
+        "nn.conv2d(%x, is_constant(%w))",
+        'abs(has_dtype(%x, dtype="int64")) + %y',
+        'erf(%f(%x, %y, Composite="npu.pair"))',
+    ],
+)
+def test_each_form_of_pattern_steers(text):
+    for module in examples_of(strategies.modules(containing=text)):
+        assert rt.DFPattern(text).find(module)
+        assert not rt.check(module)
+
+
+def test_each_alternative_of_a_pattern_comes_up():
+    pattern = rt.DFPattern("sin(either(cos(%x), tan(%x), atan(%x)))")
+    modules = examples_of(strategies.modules(containing=pattern, ops=["add"]), 30)
+    assert {pattern.find(module)[0].calls[0].op_name for module in modules} == {"cos", "tan", "atan"}

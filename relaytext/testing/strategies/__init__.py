@@ -6,8 +6,8 @@ With ``well_typed=True`` it comes typed, TVM accepts it, it terminates, and its 
 ``devices`` lists the devices to use, as objects or as strings such as ``"cuda:1"``. ``()`` leaves them out.
 The default is any device at all, or ``cpu:0`` and ``cuda:0`` for a well-typed program.
 
-``ops`` lists the operators to use, and ``containing`` is a pattern that every example holds. Either implies
-``well_typed=True``.
+``ops`` lists the operators to use, and ``containing`` is a pattern that every example holds, or a pattern
+and the ``check`` that a match of it must pass. Either implies ``well_typed=True``.
 """
 
 from __future__ import annotations
@@ -21,10 +21,10 @@ from relaytext.errors import RelayTypeError, RelayValueError
 from relaytext.ir import Expr, Function, Module, Type
 from relaytext.ir.node import as_device
 from relaytext.target import Target, VirtualDevice
-from relaytext.testing.strategies.menu import Menu
-from relaytext.testing.strategies.typed import Typed
-from relaytext.testing.strategies.untyped import Untyped
-from relaytext.testing.strategies.values import Values
+from relaytext.testing.strategies.allowed import AllowedCalls, Check, HeldPattern
+from relaytext.testing.strategies.typed import WellTypedMaker
+from relaytext.testing.strategies.untyped import WellScopedMaker
+from relaytext.testing.strategies.values import ValueMaker
 from relaytext.transform.patterns import DFPattern
 
 __all__ = ["exprs", "functions", "modules", "targets", "types", "virtual_devices"]
@@ -32,7 +32,7 @@ __all__ = ["exprs", "functions", "modules", "targets", "types", "virtual_devices
 T = TypeVar("T")
 Devices = Iterable[VirtualDevice | str] | None
 Names = Iterable[str] | None
-Held = DFPattern | str | None
+Held = DFPattern | str | tuple[DFPattern | str, Check | None] | None
 
 
 def modules(
@@ -60,7 +60,7 @@ def types() -> st.SearchStrategy[Type]:
     """Types of every kind. Each type variable is bound by a function type around it."""
 
     def make(draw: st.DrawFn) -> Type:
-        values = Values(draw)
+        values = ValueMaker(draw)
         values.data_types = {"Unit": 0, "List": 1}
         return values.type(3)
 
@@ -69,12 +69,12 @@ def types() -> st.SearchStrategy[Type]:
 
 def virtual_devices() -> st.SearchStrategy[VirtualDevice]:
     """Devices with any of their four parts set, and those whose metadata is absent."""
-    return _drawn(lambda draw: Values(draw).device())
+    return _drawn(lambda draw: ValueMaker(draw).device())
 
 
 def targets() -> st.SearchStrategy[Target]:
     """Targets of known and unknown kinds, with options and hosts."""
-    return _drawn(lambda draw: Values(draw).target())
+    return _drawn(lambda draw: ValueMaker(draw).target())
 
 
 @st.composite
@@ -83,7 +83,7 @@ def _drawn(draw: st.DrawFn, make: Callable[[st.DrawFn], T]) -> T:
 
 
 def _programs(
-    make: Callable[[Typed | Untyped], T],
+    make: Callable[[WellTypedMaker | WellScopedMaker], T],
     well_typed: bool | None,
     devices: Devices,
     ops: Names,
@@ -96,9 +96,12 @@ def _programs(
     if is_steered and well_typed is False:
         raise RelayValueError("ops and containing steer well-typed programs, so well_typed cannot be False")
     if not (well_typed or is_steered):
-        return _drawn(lambda draw: make(Untyped(draw, chosen)))
+        return _drawn(lambda draw: make(WellScopedMaker(draw, chosen)))
     places = [VirtualDevice("cpu", 0), VirtualDevice("cuda", 0)] if chosen is None else chosen
     if any(device.device_type < 0 for device in places):
         raise RelayValueError("each device of a well-typed program needs a device type")
-    menu = Menu(ops, containing)
-    return _drawn(lambda draw: make(Typed(draw, places, menu)))
+    held = None if containing is None else HeldPattern.of(containing)
+    allowed = AllowedCalls(ops, held)
+    programs = _drawn(lambda draw: make(WellTypedMaker(draw, places, allowed)))
+    # A check may also look at what lies around a match, which differs from one example to the next.
+    return programs.filter(held.is_accepted_in) if held and held.check else programs

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 T = TypeVar("T")
-_THROWS = st.binary(min_size=32, max_size=32)
+_CHOICE_BYTES = st.binary(min_size=32, max_size=32)
 
 
 @cache
@@ -48,18 +48,18 @@ class Chooser(ABC):
         return found
 
 
-class Dice(Chooser):
+class ByteChooser(Chooser):
     """Makes a choice with each of some bytes, and then goes on at random with them as the seed.
 
     A call takes dozens of choices, and may take several tries. To hypothesis they are one draw, whose bytes
     it can still shrink one by one.
     """
 
-    def __init__(self, throws: bytes) -> None:
-        self._throws = chain(throws, _random_bytes(throws))
+    def __init__(self, choices: bytes) -> None:
+        self._choices = chain(choices, _random_bytes(choices))
 
     def index(self, count: int) -> int:
-        return next(self._throws) % count if count > 1 else 0
+        return next(self._choices) % count if count > 1 else 0
 
 
 def _random_bytes(seed: bytes) -> Iterator[int]:
@@ -68,7 +68,7 @@ def _random_bytes(seed: bytes) -> Iterator[int]:
         yield from random.randbytes(64)
 
 
-class Choices(Chooser):
+class HypothesisChooser(Chooser):
     """The source of randomness for one example. Plain methods cost far less than nested strategies do."""
 
     def __init__(self, draw: st.DrawFn) -> None:
@@ -79,8 +79,8 @@ class Choices(Chooser):
     def index(self, count: int) -> int:
         return self.draw(_indexes(count)) if count > 1 else 0
 
-    def dice(self) -> Dice:
-        return Dice(self.draw(_THROWS))
+    def chooser(self) -> ByteChooser:
+        return ByteChooser(self.draw(_CHOICE_BYTES))
 
     def unit(self, make: Callable[[], T]) -> T:
         """Mark the choices of ``make`` as one part, which the shrinker can replace by a part within it."""

@@ -34,12 +34,12 @@ class Recipe(NamedTuple):
         is_known = is_static(data.shape[self.open_axes :])
         return is_known and len(data.shape) in self.ranks and data.dtype in self.dtypes
 
-    def data(self, dice: Chooser, sizes: Sequence[int] = SIZES) -> TensorType:
+    def data(self, chooser: Chooser, sizes: Sequence[int] = SIZES) -> TensorType:
         """A type of data that suits it."""
-        shape: list[Dim] = [dice.pick(sizes) for _ in range(dice.pick(self.ranks))]
+        shape: list[Dim] = [chooser.pick(sizes) for _ in range(chooser.pick(self.ranks))]
         if len(shape) > 1:
-            shape[0] = dice.pick((1, shape[0], 1, 2, 1, shape[0], ir.Any() if self.open_axes else 1))
-        return TensorType(shape, dice.pick(self.dtypes))
+            shape[0] = chooser.pick((1, shape[0], 1, 2, 1, shape[0], ir.Any() if self.open_axes else 1))
+        return TensorType(shape, chooser.pick(self.dtypes))
 
 
 def is_static(shape: Sequence[Dim]) -> bool:
@@ -59,7 +59,7 @@ class Draft(Chooser):
 
     def __init__(
         self,
-        dice: Chooser,
+        chooser: Chooser,
         name: str,
         data: TensorType,
         *,
@@ -67,7 +67,7 @@ class Draft(Chooser):
         sizes: Sequence[int] = SIZES,
         channel_axis: int = 1,
     ) -> None:
-        self._dice, self._sizes, self._fixed = dice, sizes, fixed
+        self._chooser, self._sizes, self._fixed = chooser, sizes, fixed
         self.name, self.data, self.rank = name, data, len(data.shape)
         self.shape: Sequence[Any] = data.shape
         #: Where the channels of the data are, as far as that is known.
@@ -79,14 +79,15 @@ class Draft(Chooser):
         self.redundant: Sequence[str] = ()
 
     def index(self, count: int) -> int:
-        return self._dice.index(count)
+        return self._chooser.index(count)
 
     def size(self) -> int:
         return self.pick(self._sizes)
 
     def axis(self, extra: int = 0) -> int:
         """An axis of the data, or of a result that has ``extra`` more. It may count from the end."""
-        return self.index(self.rank + extra) - (self.rank + extra) * self.one_in(4)
+        axis = self.index(self.rank + extra)
+        return axis - self.rank - extra if self.one_in(4) else axis
 
     def axes(self) -> list[int]:
         """One or more axes of the data, in order."""

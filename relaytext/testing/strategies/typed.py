@@ -7,7 +7,6 @@ operator's rule tells, or by a let, a branch, a function or a move to another de
 from __future__ import annotations
 
 import math
-import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -18,14 +17,14 @@ from hypothesis import strategies as st
 from relaytext import ir
 from relaytext.analysis.types import infer_types
 from relaytext.ir import Expr, FuncType, TensorType, TupleType, Type
-from relaytext.ir.tensor import FORMATS
 from relaytext.op.sizes import Refusal
 from relaytext.target import UNCONSTRAINED, VirtualDevice
-from relaytext.testing.strategies.choices import Choices, Chooser
-from relaytext.testing.strategies.drafts import Draft, Proposal, is_static
-from relaytext.testing.strategies.menu import Menu
+from relaytext.testing.strategies.allowed import AllowedCalls
+from relaytext.testing.strategies.choices import Chooser, HypothesisChooser
+from relaytext.testing.strategies.constants import constant, literal_for
+from relaytext.testing.strategies.drafts import Draft, Proposal
+from relaytext.testing.strategies.instances import InstanceMaker, located
 from relaytext.testing.strategies.recipes import RECIPES
-from relaytext.testing.strategies.specimens import Breeder, located
 
 FLOAT, INT, BOOL = (TensorType((), dtype) for dtype in ("float32", "int32", "bool"))
 _MAX_DEPTH = 3
@@ -34,9 +33,9 @@ _MAX_RANK = 5
 _MAX_ELEMENTS = 20_000
 _MAX_CONSTANT = 600
 _TRIES = 4
+_SOURCES = (*["at hand"] * 4, "input", "constant")
+_USES_OF_FUNCTIONS = ("bound", "called at once", "bound", "bound", "handed on", "handed on")
 _STEPS = (*["call"] * 6, "layer", "layer", "pattern", *["structure"] * 3)
-#: The number that fills an argument whose role ends in this word. A scalar there is always a constant.
-_LITERALS = {"scale": 0.5, "scales": 0.5, "point": 0, "points": 0, "indices": 0, "var": 1}
 
 
 class Value(NamedTuple):
@@ -52,7 +51,7 @@ class Callee(NamedTuple):
 
 
 @dataclass
-class Block:
+class OpenBlock:
     #: The variables in scope, and the nodes that may be used again here.
     visible: list[Value] = field(default_factory=list)
     callees: list[Callee] = field(default_factory=list)
@@ -64,20 +63,20 @@ class Block:
     loose: list[Value] = field(default_factory=list)
 
 
-class Typed(Choices):
-    def __init__(self, draw: st.DrawFn, devices: Sequence[VirtualDevice], menu: Menu) -> None:
+class WellTypedMaker(HypothesisChooser):
+    def __init__(self, draw: st.DrawFn, devices: Sequence[VirtualDevice], allowed: AllowedCalls) -> None:
         super().__init__(draw)
-        self._menu, self._has_devices = menu, bool(devices)
+        self._allowed, self._has_devices = allowed, bool(devices)
         self._home = self.pick(devices or [UNCONSTRAINED])
-        self._devices = devices if devices and "device_copy" in menu.ops else [self._home]
+        self._devices = devices if devices and "device_copy" in allowed.ops else [self._home]
         self._functions: dict[str, ir.Function] | None = None
         self._globals: list[Callee] = []
         #: The parameters of the global function in the making, which gains one where it needs a tensor.
         self._inputs: list[Value] = []
-        self._block = Block()
+        self._block = OpenBlock()
         self._used: set[Expr] = set()
         self._names, self._fuel = 0, _MAX_STEPS
-        self._owes_pattern = bool(menu.patterns)
+        self._owes_pattern = bool(allowed.patterns)
 
     def module(self) -> ir.Module:
         self._functions = {}
@@ -97,7 +96,7 @@ class Typed(Choices):
         result = self._closed(value or self._input(FLOAT, self._home))
         return self._function(self._inputs, result)
 
-    # Blocks
+    # OpenBlocks
 
     def _steps(self, value: Value | None) -> Value | None:
         """The rest of a block. Each rest lies within the one before, so the shrinker can skip any steps."""
@@ -120,15 +119,15 @@ class Typed(Choices):
             steps += [self._if, self._closure, self._global, self._call_again, self._loop, self._fork]
         kind = self.pick(_STEPS)
         if kind in ("call", "layer"):
-            return self._calls(value, (kind == "layer" and self._menu.layers) or self._menu.calls)
-        if kind == "pattern" and self._menu.patterns and not block.keeps_type:
+            return self._calls(value, (kind == "layer" and self._allowed.layers) or self._allowed.calls)
+        if kind == "pattern" and self._allowed.patterns and not block.keeps_type:
             return self._pattern(value)
         return self.pick(steps)(value or self._any_input())
 
     def _inner(self, start: Value, *variables: Value, keeps_type: bool = False) -> Value:
         """A block within this one. It ends in a tensor on the device where it starts."""
         outer = self._block
-        self._block = Block([*outer.visible, *variables], [*outer.callees], outer.depth + 1, keeps_type)
+        self._block = OpenBlock([*outer.visible, *variables], [*outer.callees], outer.depth + 1, keeps_type)
         value = self._steps(start) or start
         result = self._closed(self._brought(value, start.device))
         self._block = outer
@@ -157,35 +156,35 @@ class Typed(Choices):
         self._names += 1
         return Value(ir.Var(f"{letter}{self._names}", type_, stated), type_, device)
 
-    def _param(self, type_: Type, device: VirtualDevice, dice: Chooser | None = None) -> Value:
-        return self._var("x", type_, device, self._stated(device, dice))
+    def _param(self, type_: Type, device: VirtualDevice, chooser: Chooser | None = None) -> Value:
+        return self._var("x", type_, device, self._stated(device, chooser))
 
-    def _stated(self, device: VirtualDevice, dice: Chooser | None = None) -> VirtualDevice:
-        return device if self._has_devices and (dice or self).one_in(5) else UNCONSTRAINED
+    def _stated(self, device: VirtualDevice, chooser: Chooser | None = None) -> VirtualDevice:
+        return device if self._has_devices and (chooser or self).one_in(5) else UNCONSTRAINED
 
-    def _input(self, type_: Type, device: VirtualDevice, dice: Chooser | None = None) -> Value:
-        self._inputs.append(self._param(type_, device, dice))
+    def _input(self, type_: Type, device: VirtualDevice, chooser: Chooser | None = None) -> Value:
+        self._inputs.append(self._param(type_, device, chooser))
         return self._inputs[-1]
 
     def _any_input(self) -> Value:
-        dice = self.dice()
-        return self._input(RECIPES["exp"].data(dice), self._home, dice)
+        chooser = self.chooser()
+        return self._input(RECIPES["exp"].data(chooser), self._home, chooser)
 
     def _operand(
-        self, dice: Chooser, type_: Type, device: VirtualDevice, role: str = "", is_weight: bool = False
+        self, chooser: Chooser, type_: Type, device: VirtualDevice, role: str = "", is_weight: bool = False
     ) -> Expr:
         """A value that is at hand, a new input or a constant."""
         if isinstance(type_, TupleType):
-            return ir.Tuple([self._operand(dice, each, device, role) for each in type_.fields])
+            return ir.Tuple([self._operand(chooser, each, device, role) for each in type_.fields])
         assert isinstance(type_, TensorType)
-        literal, kind = _LITERALS.get(role.rpartition("_")[2]), dice.index(6)
-        is_constant = is_weight or kind == 5 or (literal is not None and not type_.shape)
-        if is_constant and (made := _constant(dice, type_, literal)):
+        source = chooser.pick(_SOURCES)
+        is_constant = is_weight or source == "constant" or (literal_for(role) is not None and not type_.shape)
+        if is_constant and (made := constant(chooser, type_, role, _MAX_CONSTANT)):
             return made
         found = [value for value in (*self._inputs, *self._block.visible) if value.type == type_]
-        if not found or kind == 4:
-            return self._input(type_, device, dice).expr  # type: ignore[no-any-return]
-        value = dice.pick(found)
+        if not found or source == "input":
+            return self._input(type_, device, chooser).expr  # type: ignore[no-any-return]
+        value = chooser.pick(found)
         self._used.add(value.expr)
         return self._brought(value, device).expr  # type: ignore[no-any-return]
 
@@ -205,20 +204,23 @@ class Typed(Choices):
         return value or self._any_input()
 
     def _call(self, name: str, value: Value | None, may_start: bool) -> Value | None:
-        if name in self._menu.registered:
-            return None if self._block.keeps_type else self._specimen(self._menu.registered[name], value)
+        if name in self._allowed.registered:
+            return None if self._block.keeps_type else self._instance(self._allowed.registered[name], value)
         recipe = RECIPES[name]
-        suited = [value] * _TRIES if value and recipe.suits(value.type) else []
-        if not (starts := [*suited, *[None] * _TRIES * may_start]):
+        starts: list[Value | None] = [value] * _TRIES if value and recipe.suits(value.type) else []
+        if may_start:
+            starts += [None] * _TRIES  # which stands for a new input
+        if not starts:
             return None
-        dice = self.dice()
+        chooser = self.chooser()
         for start in starts:
-            data = start.type if start else recipe.data(dice)
-            draft = Draft(dice, name, data, channel_axis=_channel_axis(start.expr) if start else 1)
+            data = start.type if start else recipe.data(chooser)
+            draft = Draft(chooser, name, data, channel_axis=_channel_axis(start.expr) if start else 1)
             recipe.propose(draft)
             with suppress(Refusal):
                 proposal = draft.finished(len(draft.roles))
-                if proposal.result == data if self._block.keeps_type else _is_modest(proposal.result):
+                fits = proposal.result == data if self._block.keeps_type else _is_modest(proposal.result)
+                if fits:
                     if not (start and proposal.args):
                         self._leave(value)
                     return self._applied(draft, proposal, start, value.device if value else self._home)
@@ -243,26 +245,28 @@ class Typed(Choices):
 
     def _pattern(self, value: Value | None) -> Value:
         self._owes_pattern = False
-        return self._specimen(self.pick(self._menu.patterns), value)
+        return self._instance(self.pick(self._allowed.patterns), value)
 
-    def _specimen(self, breeder: Breeder, value: Value | None) -> Value:
-        dice, device = self.dice(), value.device if value else self._home
-        specimen = breeder.specimen(dice, value.type if value else None)
-        root, places = located(specimen.root, device)
+    def _instance(self, maker: InstanceMaker, value: Value | None) -> Value:
+        chooser, device = self.chooser(), value.device if value else self._home
+        instance = maker.instance(chooser, value.type if value else None)
+        root, places = located(instance.root, device)
         self._leave(value)
         given: dict[Expr, Expr] = {}
-        has_weights = dice.one_in(2)
-        for var, type_ in specimen.wildcards.items():
+        has_weights = chooser.one_in(2)
+        for var, type_ in instance.wildcards.items():
             if not given and value and type_ == value.type:
                 given[var] = self._brought(value, places[var]).expr
                 self._used.add(value.expr)
-            elif not given and isinstance(type_, TensorType):
-                given[var] = self._input(type_, places[var], dice).expr
+            elif (not given or maker.accepts) and isinstance(type_, TensorType):
+                given[var] = self._input(type_, places[var], chooser).expr
             else:
-                given[var] = self._operand(dice, type_, places[var], specimen.roles.get(var, ""), has_weights)
-        # Every node is copied, since the same specimen may also stand on another device.
+                given[var] = self._operand(
+                    chooser, type_, places[var], instance.roles.get(var, ""), has_weights
+                )
+        # Every node is copied, since the same instance may also stand on another device.
         root = ir.remake(root, lambda _, node: node.remade(node.children()), given=given)
-        result = self._seen(root, specimen.type, places[specimen.root])
+        result = self._seen(root, instance.type, places[instance.root])
         while isinstance(result.type, TupleType) and result.type.fields:
             result = self._field(result, 0)
         if isinstance(result.type, TensorType):
@@ -276,7 +280,7 @@ class Typed(Choices):
         """A value for use on a device. It gets there through a hint, if it can, or else through a copy."""
         if value.device == device:
             return value
-        if "on_device" in self._menu.ops and not _is_hint(value.expr):
+        if "on_device" in self._allowed.ops and not _is_hint(value.expr):
             return Value(ir.on_device(value.expr, value.device), value.type, device)
         return Value(ir.device_copy(value.expr, value.device, device), value.type, device)
 
@@ -291,7 +295,7 @@ class Typed(Choices):
         device = self.pick(self._devices)
         if device != value.device and self.one_in(3):
             return self._seen(ir.device_copy(value.expr, value.device, device), value.type, device)
-        if device == value.device and self._has_devices and "on_device" in self._menu.ops:
+        if device == value.device and self._has_devices and "on_device" in self._allowed.ops:
             is_firm = self.one_in(3)
             return (
                 value
@@ -335,14 +339,14 @@ class Typed(Choices):
         return earlier
 
     def _condition(self, device: VirtualDevice) -> Expr:
-        dice = self.dice()
-        name = dice.pick(("", "less", "equal", "greater_equal"))
-        if name not in self._menu.ops:
-            return self._operand(dice, BOOL, device)
-        return ir.Call(ir.Op(name), [self._operand(dice, FLOAT, device) for _ in range(2)])
+        chooser = self.chooser()
+        name = chooser.pick(("", "less", "equal", "greater_equal"))
+        if name not in self._allowed.ops:
+            return self._operand(chooser, BOOL, device)
+        return ir.Call(ir.Op(name), [self._operand(chooser, FLOAT, device) for _ in range(2)])
 
     def _like(self, model: Value) -> Value:
-        return model._replace(expr=self._operand(self.dice(), model.type, model.device))
+        return model._replace(expr=self._operand(self.chooser(), model.type, model.device))
 
     def _if(self, value: Value) -> Value:
         condition, first = self._condition(value.device), self._inner(value)
@@ -359,14 +363,14 @@ class Typed(Choices):
     def _called(self, callee: Callee, value: Value) -> Value:
         """Call a function, on the value if it takes one of that type."""
         args: list[Expr] = []
-        dice = self.dice()
+        chooser = self.chooser()
         self._leave(value)
         for param in callee.params:
             if not args and param.type == value.type:
                 args.append(self._brought(value, param.device).expr)
                 self._used.add(value.expr)
             else:
-                args.append(self._operand(dice, param.type, param.device))
+                args.append(self._operand(chooser, param.type, param.device))
         return self._seen(ir.Call(callee.expr, args), callee.result.type, callee.result.device)
 
     def _closure(self, value: Value) -> Value:
@@ -376,20 +380,20 @@ class Typed(Choices):
         result = self._inner(params[0] if params else value, *params)
         signature = FuncType([param.type for param in params], result.type)
         function = Value(self._function(params, result), signature, device)
-        if (kind := self.index(6)) == 1:
+        if (use := self.pick(_USES_OF_FUNCTIONS)) == "called at once":
             return self._called(Callee(function.expr, params, result), value)
-        if kind > 3:
+        if use == "handed on":
             function = function._replace(expr=self._handed_on(function, result))
         self._block.callees.append(Callee(self._bound("f", function).expr, params, result))
         return self._called(self._block.callees[-1], value)
 
     def _handed_on(self, function: Value, result: Value) -> Expr:
         """The same function, after it was an argument and a result, a field or a branch."""
-        device, kind = function.device, self.index(3)
-        if kind == 0:
+        device, kind = function.device, self.pick(("argument", "field", "branch"))
+        if kind == "argument":
             param = self._var("f", function.type, device, UNCONSTRAINED)
             return ir.Call(self._function([param], param), [function.expr])
-        if kind == 1:
+        if kind == "field":
             return ir.TupleGetItem(ir.Tuple([function.expr]), 0)
         other = self._function(
             [self._param(each, device) for each in function.type.arg_types], self._like(result)
@@ -400,7 +404,7 @@ class Typed(Choices):
         if self._functions is None:
             return self._closure(value)
         outer = self._block, self._inputs
-        self._block, self._inputs = Block(depth=self._block.depth), []
+        self._block, self._inputs = OpenBlock(depth=self._block.depth), []
         result = self._inner(self._input(value.type, value.device))
         name, params = f"g{len(self._functions)}", self._inputs
         self._functions[name] = self._function(params, result).replace(ret_type=result.type)
@@ -414,7 +418,7 @@ class Typed(Choices):
 
     def _loop(self, value: Value) -> Value:
         """A local function that calls itself. It counts down, or else has a flag that it clears."""
-        counts = self.one_in(2) and self._menu.ops.issuperset(("subtract", "greater"))
+        counts = self.one_in(2) and self._allowed.ops.issuperset(("subtract", "greater"))
         rounds, state = self.pick((1, 2, 3)), self._param(value.type, value.device)
         left = self._param(INT if counts else BOOL, value.device)
         loop = ir.Var(f"loop{self._names}", FuncType([left.type, value.type], value.type))
@@ -453,16 +457,3 @@ def _channel_axis(node: Expr) -> int:
         else:
             node = node.args[0] if node.args else node.op
     return 1
-
-
-def _constant(dice: Chooser, type_: TensorType, literal: float | None) -> Expr | None:
-    shape: Any = type_.shape
-    if not is_static(shape) or math.prod(shape) > _MAX_CONSTANT or type_.dtype not in FORMATS:
-        return None
-    count, first = math.prod(shape), dice.index(4)
-    numbers: list[Any] = [(first + at) % 5 if literal is None else literal for at in range(count)]
-    if not type_.dtype.startswith("float"):
-        numbers = list(map(math.ceil, numbers))
-    return ir.Constant(
-        ir.Tensor(type_.dtype, shape, struct.pack(f"<{count}{FORMATS[type_.dtype]}", *numbers))
-    )

@@ -14,7 +14,7 @@ from relaytext.ir import Expr
 from relaytext.ir.ops import operators
 from relaytext.ir.spelling import Spelling
 from relaytext.target import VirtualDevice
-from relaytext.testing.strategies.values import Values, opaque
+from relaytext.testing.strategies.values import ValueMaker, opaque
 
 _OPERATORS = ("exp", "add", "nn.conv2d", "nn.leaky_relu", "cast", "concatenate", "split", "sum", "reshape")
 _PRIMFN = """primfn(a: handle) -> ()
@@ -26,7 +26,7 @@ _MAX_DEPTH = 5
 _MAX_INNER_NODES = 12
 
 
-class Untyped(Values):
+class WellScopedMaker(ValueMaker):
     def __init__(self, draw: st.DrawFn, devices: Sequence[VirtualDevice] | None) -> None:
         super().__init__(draw, devices)
         self._globals: list[str] = []

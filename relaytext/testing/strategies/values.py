@@ -15,7 +15,7 @@ from relaytext.ir.dtypes import COMMON, int_range, layout
 from relaytext.ir.ops import RecordField
 from relaytext.syntax.json.linking import linked
 from relaytext.target import Target, VirtualDevice
-from relaytext.testing.strategies.choices import Choices
+from relaytext.testing.strategies.choices import HypothesisChooser
 
 PLAIN_NAMES = ("x", "y", "t", "x1", "A", "f")
 AWKWARD_TEXTS = (
@@ -52,7 +52,7 @@ def opaque(type_key: str, **fields: str) -> ir.Opaque:
     return ir.Opaque(linked({"root": 1, "nodes": nodes}), 1)
 
 
-class Values(Choices):
+class ValueMaker(HypothesisChooser):
     """``devices`` are the ones to choose from, or None for any."""
 
     def __init__(self, draw: st.DrawFn, devices: Sequence[VirtualDevice] | None = None) -> None:

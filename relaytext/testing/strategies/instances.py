@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from random import Random
 from typing import Any, NamedTuple
 
 from relaytext import ir
 from relaytext.analysis.problems import named
+from relaytext.analysis.types import infer_types
 from relaytext.analysis.types.single import NodeSolver
 from relaytext.errors import RelayValueError
 from relaytext.ir import Call, Expr, TensorType, TupleType, Type, Var
 from relaytext.ir.attrs import leaves_of
+from relaytext.ir.short import shown
 from relaytext.op.registry import operator_of
 from relaytext.op.sizes import Refusal
 from relaytext.target import UNCONSTRAINED, VirtualDevice
-from relaytext.testing.strategies.choices import Chooser, Dice
+from relaytext.testing.strategies.choices import ByteChooser, Chooser
+from relaytext.testing.strategies.constants import constant, literal_for
 from relaytext.testing.strategies.drafts import SIZES, Draft, Proposal, Recipe, roles_of
 from relaytext.testing.strategies.recipes import ANY_CALL, RECIPES
+from relaytext.transform.patterns.template import PlainForm
 
-#: The search ends after this many calls were tried, or sooner if it has enough specimens.
+#: The search ends after this many calls were tried, or sooner if it has enough instances.
 _MAX_CALLS = 16_000
 _ENOUGH = 24
 _TRIES_PER_CALL = 4
+_MAX_CONSTANT = 200_000
+#: A check often asks for the sizes that an accelerator takes, or for those that it does not.
+_SIZES_OF_HARDWARE = (16, 32, 64, 5, 7, 128)
+#: Where a pattern writes one of these on a call of a wildcard, it wants a function.
+_FUNCTION_ATTRIBUTES = {"Composite", "Compiler", "Primitive", "PartitionedFromPattern", "global_symbol"}
 #: Data that no recipe proposes, but that a pattern may need.
 _UNUSUAL = ANY_CALL._replace(ranks=range(8), dtypes=(*ANY_CALL.dtypes, "float64", "int16", "bfloat16"))
 #: The attributes that say where the argument of an operator is, and where its result is.
 _DEVICE_KEYS = {"on_device": ["virtual_device"], "device_copy": ["src_virtual_device", "dst_virtual_device"]}
 
 
-class Specimen(NamedTuple):
+class Instance(NamedTuple):
     """An expression that matches a pattern, with a variable for each wildcard."""
 
     root: Expr
@@ -40,10 +49,14 @@ class Specimen(NamedTuple):
     roles: dict[Expr, str]
 
 
-class Breeder:
-    """Makes specimens of one pattern. It searches for some at once, so that an example never has to."""
+class InstanceMaker:
+    """Makes instances of one pattern. It searches for some at once, so that an example never has to."""
 
-    def __init__(self, root: Expr, operators: Sequence[str] = ()) -> None:
+    def __init__(
+        self, form: PlainForm, operators: Sequence[str] = (), accepts: Callable[[Expr], bool] | None = None
+    ) -> None:
+        """``accepts`` gets each instance, with its types, and may turn it down."""
+        self.form, self.accepts, root = form, accepts, form.root
         graph = ir.Graph(root)
         located(root, UNCONSTRAINED)
         self.root, self.parts = root, [part for part in graph.order if not part.is_atom]
@@ -56,6 +69,8 @@ class Breeder:
         numbers = sorted({int(n) for n in leaves_of(tuple(written)) if isinstance(n, int) and 1 < n < 2**20})
         #: A size that the pattern writes in one place is likely to be needed in another.
         self.sizes = [*SIZES, *numbers, *numbers, *[2 * number for number in numbers], 16]
+        if accepts:
+            self.sizes += _SIZES_OF_HARDWARE
         #: True if each operator gets data that its recipe is meant for. Only a pattern can force others.
         self.is_usual = True
         try:
@@ -64,24 +79,24 @@ class Breeder:
             self.is_usual = False
             self._found = self._search()
 
-    def specimen(self, dice: Chooser, data: TensorType | None) -> Specimen:
-        """A specimen, whose first argument has the type ``data`` if that is easily done."""
+    def instance(self, chooser: Chooser, data: TensorType | None) -> Instance:
+        """An instance, whose first argument has the type ``data`` if that is easily done."""
         for wanted in (data, None):
             with suppress(Refusal):
-                return _Attempt(self, dice, wanted).specimen()
-        return dice.pick(self._found)
+                return _Attempt(self, chooser, wanted).instance()
+        return chooser.pick(self._found)
 
-    def _search(self) -> list[Specimen]:
+    def _search(self) -> list[Instance]:
         random, calls = Random(0), 0
-        found: list[Specimen] = []
+        found: list[Instance] = []
         closest: tuple[int, Refusal] | None = None
         while len(found) < _ENOUGH and calls < _MAX_CALLS // (4 if found else 1):
             # The plainer the choices are, the likelier it is that the parts fit each other.
             plainness = random.random() if calls else 1
-            throws = [0 if random.random() < plainness else random.randrange(256) for _ in range(256)]
-            attempt = _Attempt(self, Dice(bytes(throws)), None)
+            choices = [0 if random.random() < plainness else random.randrange(256) for _ in range(256)]
+            attempt = _Attempt(self, ByteChooser(bytes(choices)), None)
             try:
-                found.append(attempt.specimen())
+                found.append(attempt.instance())
             except Refusal as refusal:
                 if closest is None or attempt.parts_done > closest[0]:
                     closest = attempt.parts_done, refusal
@@ -94,24 +109,51 @@ class Breeder:
 class _Attempt:
     """Types the parts of a pattern in order. A wildcard gets its type from the first part that uses it."""
 
-    def __init__(self, breeder: Breeder, dice: Chooser, data: TensorType | None) -> None:
-        self._breeder, self._dice, self._data = breeder, dice, data
+    def __init__(self, maker: InstanceMaker, chooser: Chooser, data: TensorType | None) -> None:
+        self._maker, self._chooser, self._data = maker, chooser, data
         self._types: dict[Expr, Type] = {}
         self._made: dict[Expr, Expr] = {}
         self._roles: dict[Expr, str] = {}
         self.parts_done = self.calls_tried = 0
 
-    def specimen(self) -> Specimen:
-        root = self._breeder.root
-        for part in self._breeder.parts:
+    def instance(self) -> Instance:
+        root = self._maker.root
+        for part in self._maker.parts:
             if isinstance(part, Call) and (part.op_name or _is_open(part.op)):
                 self._call(part)
             else:
                 self._other(part)
             self.parts_done += 1
         type_ = self._known(root) or self._settle(root, self._guess(ANY_CALL, []))
+        for part, dtype in self._maker.form.dtypes.items():
+            if getattr(self._known(part), "dtype", None) != dtype:
+                raise Refusal(f"{named(part)} is not of the dtype {dtype}")
         wildcards = {var: found for var, found in self._types.items() if isinstance(var, Var)}
-        return Specimen(self._made.get(root, root), type_, wildcards, self._roles)
+        constants = self._constants(wildcards)
+        made = ir.remake(self._made.get(root, root), given=constants)
+        wildcards = {var: found for var, found in wildcards.items() if var not in constants}
+        if accepts := self._maker.accepts:
+            self.parts_done += 1
+            alone = ir.remake(
+                made, given={var: Var(var.name_hint, found) for var, found in wildcards.items()}
+            )
+            if not accepts(infer_types(located(alone, UNCONSTRAINED)[0])):
+                raise Refusal("the check turned down every match")
+        return Instance(made, type_, wildcards, self._roles)
+
+    def _constants(self, wildcards: Mapping[Var, Type]) -> dict[Expr, Expr]:
+        """Constants for the wildcards that need one. A check may ask for more, so then others too."""
+        wanted = [var for var in wildcards if var in self._maker.form.constants]
+        constants: dict[Expr, Expr] = {}
+        for position, (var, type_) in enumerate(wildcards.items()):
+            role = self._roles.get(var, "")
+            is_literal = literal_for(role) is not None and not getattr(type_, "shape", True)
+            by_chance = self._maker.accepts and (is_literal or self._chooser.one_in(2 if position else 8))
+            if (var in wanted or by_chance) and (made := constant(self._chooser, type_, role, _MAX_CONSTANT)):
+                constants[var] = made
+            elif var in wanted:
+                raise Refusal(f"{named(var)} cannot be a constant of {shown(type_)}")
+        return constants
 
     def _known(self, part: Expr) -> Type | None:
         if isinstance(part, Var) or part in self._types:
@@ -126,6 +168,8 @@ class _Attempt:
 
     def _fitted(self, part: Expr, proposed: Type) -> Type:
         """The type that a part has, or else the nearest to ``proposed`` that the pattern allows it."""
+        if (dtype := self._maker.form.dtypes.get(part)) and isinstance(proposed, TensorType):
+            proposed = TensorType(proposed.shape, dtype)
         return self._known(part) or self._within(getattr(part, "type_annotation", None), proposed)
 
     def _within(self, limit: Type | None, proposed: Type) -> Type:
@@ -137,7 +181,7 @@ class _Attempt:
             raise Refusal(f"a wildcard must be a tensor or a tuple, not {limit}")
         sizes = proposed.shape if isinstance(proposed, TensorType) else ()
         if len(sizes) != len(limit.shape):
-            sizes = [self._dice.pick(self._breeder.sizes) for _ in limit.shape]
+            sizes = [self._chooser.pick(self._maker.sizes) for _ in limit.shape]
         pairs = zip(limit.shape, sizes, strict=True)
         return TensorType([size if fixed == ir.Any() else fixed for fixed, size in pairs], limit.dtype)
 
@@ -145,24 +189,25 @@ class _Attempt:
         """A type for a wildcard, which may take after the operands beside it."""
         if self._data and recipe.suits(self._data):
             return self._data
-        dice = self._dice
-        guess = (recipe if self._breeder.is_usual or dice.one_in(2) else _UNUSUAL).data(
-            dice, self._breeder.sizes
+        chooser = self._chooser
+        guess = (recipe if self._maker.is_usual or chooser.one_in(2) else _UNUSUAL).data(
+            chooser, self._maker.sizes
         )
         stated = (self._known(part) or getattr(part, "type_annotation", None) for part in beside)
         if others := [found for found in stated if isinstance(found, TensorType)]:
-            other = self._within(dice.pick(others), guess)
+            other = self._within(chooser.pick(others), guess)
             assert isinstance(other, TensorType)
-            return dice.pick((TensorType(guess.shape, other.dtype), other, guess))
+            return chooser.pick((TensorType(guess.shape, other.dtype), other, guess))
         return guess
 
     def _call(self, part: Call) -> None:
+        is_wrapped = not part.op_name and not _FUNCTION_ATTRIBUTES.isdisjoint(part.attrs)
         callee = part.op if part.op_name else self._made.get(part.op) or self._operator_for(part)
         assert isinstance(callee, ir.Op)
         for tries_left in reversed(range(_TRIES_PER_CALL)):
             self.calls_tried += 1
             try:
-                proposal = self._proposal(callee.name, part)
+                proposal = self._proposal(callee.name, part.replace(attrs={}) if is_wrapped else part)
                 break
             except Refusal:
                 if not tries_left:
@@ -171,14 +216,20 @@ class _Attempt:
             if self._types.setdefault(arg, type_) != type_:
                 raise Refusal(f"{callee.name}: {named(arg)} would need two types")
         self._roles.update(zip(part.args, roles_of(callee.name), strict=False))
-        self._made[part] = Call(callee, [self._made.get(arg, arg) for arg in part.args], proposal.attrs)
+        args = [self._made.get(arg, arg) for arg in part.args]
+        if is_wrapped:
+            params = [Var(f"p{position}", type_) for position, type_ in enumerate(proposal.args)]
+            function = ir.Function(params, Call(callee, params, proposal.attrs), attrs=part.attrs)
+            self._made[part] = Call(function, args)
+        else:
+            self._made[part] = Call(callee, args, proposal.attrs)
         self._types[part], self._data = proposal.result, None
 
     def _operator_for(self, part: Call) -> Expr:
-        names = [name for name in self._breeder.operators if len(roles_of(name)) == len(part.args)]
+        names = [name for name in self._maker.operators if len(roles_of(name)) == len(part.args)]
         if not names:
             raise Refusal(f"no operator takes the arguments of {named(part.op)}")
-        return self._made.setdefault(part.op, ir.Op(self._dice.pick(names)))
+        return self._made.setdefault(part.op, ir.Op(self._chooser.pick(names)))
 
     def _proposal(self, name: str, part: Call) -> Proposal:
         recipe = RECIPES.get(name, ANY_CALL)
@@ -190,14 +241,14 @@ class _Attempt:
             raise Refusal(f"{name}: its first argument cannot be {first}")
         if name in RECIPES and ir.Any() in data.shape[recipe.open_axes :]:
             raise Refusal(f"{name}: the sizes of {data} must be known")
-        if name in RECIPES and self._breeder.is_usual and not recipe.suits(data):
+        if name in RECIPES and self._maker.is_usual and not recipe.suits(data):
             raise Refusal(f"{name}: it is not meant for {data}")
-        draft = Draft(self._dice, name, data, fixed=part.attrs, sizes=self._breeder.sizes)
+        draft = Draft(self._chooser, name, data, fixed=part.attrs, sizes=self._maker.sizes)
         try:
             recipe.propose(draft)
         except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             # A recipe counts on the data and the attributes that it would choose. The rule judges others.
-            draft = Draft(self._dice, name, data, fixed=part.attrs, sizes=self._breeder.sizes)
+            draft = Draft(self._chooser, name, data, fixed=part.attrs, sizes=self._maker.sizes)
         if first is not data:
             draft.args[0] = first
         try:
@@ -207,9 +258,10 @@ class _Attempt:
 
     def _other(self, part: Expr) -> None:
         children = part.children()
+        alike = (part.true_branch, part.false_branch) if isinstance(part, ir.If) else children
         for child in children:
             if self._known(child) is None:
-                guess: Type = self._guess(ANY_CALL, children[isinstance(part, ir.If) :])
+                guess: Type = self._guess(ANY_CALL, alike)
                 if isinstance(part, ir.TupleGetItem):
                     guess = TupleType([guess] * min(part.index + 2, 100))
                 is_condition = isinstance(part, ir.If) and child is part.cond
@@ -226,7 +278,7 @@ def _is_open(part: Expr) -> bool:
 
 
 def located(root: Expr, device: VirtualDevice) -> tuple[Expr, dict[Expr, VirtualDevice]]:
-    """A specimen with the devices that its pattern leaves open, and the device of each of its parts.
+    """An instance with the devices that its pattern leaves open, and the device of each of its parts.
 
     That is ``device``, unless the pattern has an ``on_device`` or a ``device_copy`` that names another.
     """
