@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from relaytext.ir import TensorType
+
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -16,6 +18,9 @@ from relaytext.op.rules import rule_for
 from relaytext.op.site import NoRule, Pending, Rule, Site
 from relaytext.op.sizes import Refusal
 from relaytext.wording import clip, counted, near_miss
+
+
+_PLAIN_SIZES = frozenset({int})
 
 
 class Typing(NamedTuple):
@@ -40,6 +45,8 @@ class Typer:
         self._operators: dict[str | None, tuple[Operator | None, Rule | None]] = {}
         #: The attributes whose types are right, by operator and address.
         self._checked: dict[tuple[str, int], object] = {}
+        #: One object for each tensor type, so that like calls have one key.
+        self._tensors: dict[object, TensorType] = {}
         #: The keys hold the addresses of these, which therefore must not be used again.
         self._kept: list[object] = []
 
@@ -83,6 +90,8 @@ class Typer:
         if yields and recorded and not types_agree(result, recorded):
             self.doubts[call] = f"{operator.name}: in TVM 0.19 this is {shown(result)}, not {shown(recorded)}"
             return None
+        if type(result) is TensorType and _PLAIN_SIZES.issuperset(map(type, result.shape)):
+            result = self._tensors.setdefault((result.dtype, result.shape), result)
         if key is not None and is_usual and site.is_general:
             self.known[key] = result
             self._kept += call.attrs, args

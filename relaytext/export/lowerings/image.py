@@ -45,7 +45,8 @@ def resized(call: Site, data: Term) -> Term | None:
 def depth_to_space(call: Site, data: Term) -> Term | None:
     if data.dtype != "float32":
         return None
-    return node("DepthToSpace", call.made, data, blocksize=call.integer("block_size"), mode=call.text("mode"))
+    mode = "DCR" if call.text("mode") == "DCR" else "CRD"
+    return node("DepthToSpace", call.made, data, blocksize=call.integer("block_size"), mode=mode)
 
 
 @lowering("nn.space_to_depth")

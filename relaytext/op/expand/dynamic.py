@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from relaytext.ir.agreement import types_agree
+from relaytext.ir.short import shown
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -90,17 +93,28 @@ def _round_sizes_away(call: Site, attrs: dict[str, Any]) -> bool:
     return True
 
 
+def _twins_site(call: Site, twin: Twin) -> Site:
+    """This refuses values that do not suit the call."""
+    site = made_site(twin.name, [call.type(role) for role, at in call.roles.items() if at in twin.kept], twin.attrs)
+    if not types_agree(site.result, call.result):
+        raise Refusal(f"these values make it {shown(site.result)}, but its type is {shown(call.result)}")
+    return site
+
+
 @normal_form(" ".join(_ATTRIBUTES))
 def made_static(call: Site, *args: Term) -> Instead | None:
     if (twin := static_twin(call, lambda at: args[at].known())) is None:
         return None
     kept = [args[at] for at in twin.kept]
-    return Instead(made_site(twin.name, [arg.type for arg in kept], twin.attrs), kept)
+    return Instead(_twins_site(call, twin), kept)
 
 
 def static_call(call: Call, args: Sequence[Type], values: Mapping[int, Array]) -> Call | None:
     """A ``dyn.*`` call as its twin, given the types of its arguments and the values of some, by position."""
-    if call.op_name not in _ATTRIBUTES or (twin := static_twin(site_of(call, args), values.get)) is None:
+    if call.op_name not in _ATTRIBUTES:
         return None
-    made_site(twin.name, [args[at] for at in twin.kept], twin.attrs)  # which refuses values that do not suit
+    site = site_of(call, args)
+    if (twin := static_twin(site, values.get)) is None:
+        return None
+    _twins_site(site, twin)
     return call.replace(op=Op(twin.name), args=[call.args[at] for at in twin.kept], attrs=twin.attrs)

@@ -41,10 +41,10 @@ def _centred(data: Term, zero_point: Term) -> Term:
 
 def _saturated(data: Term, dtype: str) -> Term:
     bounds = int_range(dtype)
-    if data.is_float and len(bounds) > 2**24:  # such a bound is no float32
+    if data.is_float and bounds.stop > 2**24:  # such a bound is no float32
         data = data.astype("float64")
-    elif not data.is_float and len(bounds) >= 2**32:
-        return data.astype(dtype)
+    elif not data.is_float and bounds.stop >= 2**31:
+        return (data if bounds.start else apply("maximum", data, 0)).astype(dtype)
     return data.clip(bounds[0], bounds[-1]).astype(dtype)
 
 
@@ -134,7 +134,7 @@ def unary(
 ) -> Term:
     """A table of the results for all inputs, which for constant parameters is a constant itself."""
     inputs = int_range(data.dtype)
-    is_small = len(inputs) <= 2**16
+    is_small = inputs.stop <= 2**16
     given = constant(numpy.array(inputs), "int32") if is_small else data
     values = apply(call.name.removeprefix("qnn."), _dequantized(given, scale, zero_point))
     values = where(apply("isnan", values), numpy.inf, values)  # as TVM's clip has it

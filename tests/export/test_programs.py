@@ -1,0 +1,156 @@
+import subprocess
+import sys
+
+import numpy
+import pytest
+from exporting import assert_exports_the_same, session_of
+from support import CORPUS
+
+import relaytext as rt
+from relaytext.export import model
+
+X = "%x: Tensor[(3), float32]"
+LAYER = """def @main(%x: Tensor[(?, 20), float32], %w: Tensor[(20, 20), float32]) {
+  %0 = nn.dense(%x, %w) /* span=fc:0:0 */;
+  %1 = nn.relu(%0) /* span=act:0:0 */;
+  (nn.dense(%1, %w) /* span=fc:0:0 */, %x, %1, %1)
+}"""
+LOOP = """def @main(%x: Tensor[(2), float32], %n: int32) {
+  let %go = fn (%i: int32, %rows: Tensor[(?), float32], %step: Tensor[(2), float32]) -> Tensor[(?), float32] {
+    if (%i < %n) {
+      if (%i == 1) { %go(%i + 2, %rows * 2f, %step) } else { %go(%i + 1, concatenate((%rows, %step)), %step) }
+    } else { negative(%rows) }
+  };
+  %go(0, %x, %x)
+}"""
+
+
+def kinds(exported):
+    return [node.op_type for node in exported.graph.node]
+
+
+def test_the_graph_has_one_node_for_a_layer_with_the_programs_names():
+    graph = rt.to_onnx(rt.parse(LAYER)).graph
+    assert [(node.op_type, node.name) for node in graph.node[:3]] == [("Gemm", "fc"), ("Relu", "act"), ("Gemm", "fc_1")]
+    assert [each.name for each in graph.input] == ["x", "w"]
+    assert [each.name for each in graph.output] == [f"output_{at}" for at in range(4)]
+    assert graph.input[0].type.tensor_type.shape.dim[0].dim_param == "x_size_0"
+    assert_exports_the_same(rt.parse(LAYER))
+
+
+def test_the_opset_is_raised_only_where_a_node_needs_it():
+    text = "fn (%x: Tensor[(2, 3), int32]) { max(OP(%x, %x), axis=[1]) }"
+    for name, opset in [("add", 17), ("bitwise_and", 18)]:
+        module = rt.parse(text.replace("OP", name))
+        assert rt.to_onnx(module).opset_import[0].version == opset
+        assert_exports_the_same(module)
+
+
+@pytest.mark.parametrize("turns", [0, 1, 6])
+def test_a_function_that_ends_by_calling_itself_is_a_loop_of_what_changes(turns):
+    module = rt.parse(LOOP)
+    (loop,) = [node for node in rt.to_onnx(module).graph.node if node.op_type == "Loop"]
+    assert len(loop.output) == 2
+    assert_exports_the_same(module, {"x": numpy.float32([1, 2]), "n": numpy.array(turns, "int32")})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"fn ({X}) {{ if (sum(%x) > 0f) {{ (%x, exp(%x)) }} else {{ (%x, %x) }} }}",
+        f"fn ({X}) {{ let %r = ref(%x); let %_ = ref_write(%r, exp(ref_read(%r))); ref_read(%r) + %x }}",
+        f"fn ({X}) {{ let %twice = fn (%f, %v) {{ %f(%f(%v)) }}; %twice(fn (%y) {{ %y * %x }}, %x) }}",
+        f'fn ({X}) {{ fn (%y, Primitive=1) {{ device_copy(tanh(%y), src_virtual_device="cpu:0", dst_virtual_device="cuda:0") }}(%x) }}',  # noqa: E501
+        f"type O {{ Some(Tensor[(3), float32]), No }}\ndef @main({X}) {{ match (Some(%x)) {{ No => %x, Some(%y) => exp(%y) }} }}",  # noqa: E501
+        "fn (%p: (float32, Tensor[(2), float32])) { %p.0 * %p.1 }",
+        "fn (%x: Tensor[(?, ?, 4), float32]) { reshape(%x, newshape=[-3, -4, 2, -1]) + mean(%x) }",
+        'fn (%x: Tensor[(?, 2, ?, 3), float32]) { layout_transform(%x, src_layout="NCHW", dst_layout="NHWC2c") }',
+        'fn (%x: Tensor[(?, 3), float32]) { dyn.reshape(%x, reverse(shape_of(%x, dtype="int64"), axis=0)) }',
+    ],
+)
+def test_a_program_computes_the_same(text):
+    for seed in range(3):
+        module = rt.parse(text)
+        assert_exports_the_same(module, rt.random_inputs(module, seed=seed))
+
+
+@pytest.mark.parametrize("file", sorted(CORPUS.glob("networks/*.relay")), ids=lambda path: path.stem)
+def test_a_network_computes_the_same(file):
+    from relaytext.transform.params import with_random_constants
+
+    assert_exports_the_same(with_random_constants(rt.load(file), 0))
+
+
+def test_a_long_chain_of_functions_uses_no_stack():
+    chain = [f"def @f{at}({X}) -> Tensor[(3), float32] {{ abs(@f{at + 1}(%x)) }}" for at in range(1200)]
+    module = rt.parse("\n".join([*chain, f"def @f1200({X}) {{ %x }}", f"def @main({X}) {{ @f0(%x) }}"]))
+    assert kinds(rt.to_onnx(module)) == ["Abs"] * 1200
+
+
+def test_one_error_lists_each_call_that_cannot_go():
+    text = f"""def @depth(%n: int32) -> int32 {{ if (%n < 1) {{ 0 }} else {{
+      1 + @depth(%n - 1) }} }}
+    def @main({X}, %n: int32) {{
+      %0 = npu.pack(%x);
+      %1 = unique(%x);
+      %2 = reinterpret(%1.0, dtype="int32");
+      (exp(%0), %2, @depth(%n), %x + meta[relay.Constant][0])
+    }}"""
+    with pytest.raises(rt.ExportError) as caught:
+        rt.to_onnx(rt.parse(text))
+    assert [problem.location.line for problem in caught.value.problems] == [2, 4, 5, 6, 7]
+    for words in ("no recursion", "npu.pack is not an operator", "unique: ONNX has no", "meta[relay.Constant][0]"):
+        assert words in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("fn (%x) { %x }", "%x has no type"),
+        (f"fn ({X}) {{ () }}", "one or more tensors"),
+        (f"fn ({X}) {{ fn () {{ %x }} }}", "one or more tensors"),
+        ("fn (%c: bool) { let %r = ref(1); let %_ = if (%c) { ref_write(%r, 2) } else { () }; ref_read(%r) }", "written within a branch"),  # noqa: E501
+        ("def @main(%n: int32) -> int32 { @main(%n + 1) }", "never ends"),
+        ("fn (%c: bool) {" + "if (%c) {" * 31 + "1" + "} else { 2 }" * 31 + "}", "more than 30 deep"),
+    ],
+)  # fmt: skip
+def test_what_onnx_cannot_say_is_refused(text, words):
+    with pytest.raises(rt.ExportError, match=words):
+        rt.to_onnx(rt.parse(text))
+
+
+def test_convert_binds_weights_and_fixes_shapes(command, tmp_path):
+    source, weights, output = tmp_path / "net.relay", tmp_path / "net.params", tmp_path / "net.onnx"
+    source.write_text(LAYER)
+    inputs = rt.random_inputs(rt.parse(LAYER), shapes={"x": (5, 20)})
+    rt.save_params({"w": inputs["w"]}, weights)
+    assert command("convert", source, output, "--params", weights, "--input", "x=5,20") == (0, "", "")
+    session = session_of(str(output))
+    assert [(each.name, each.shape) for each in session.get_inputs()] == [("x", [5, 20])]
+    wanted = rt.evaluate(rt.parse(LAYER), inputs)[0]
+    assert numpy.allclose(session.run(None, {"x": inputs["x"]})[0], wanted, atol=1e-5)
+
+
+def test_a_refusal_writes_no_file(command, tmp_path):
+    (tmp_path / "a.relay").write_text(f"fn ({X}) {{ npu.pack(%x) }}")
+    status, _, errors = command("convert", tmp_path / "a.relay", tmp_path / "a.onnx")
+    assert (status, "a.relay:1:" in errors) == (2, True)
+    assert [path.name for path in tmp_path.iterdir()] == ["a.relay"]
+
+
+def test_weights_that_are_too_large_for_the_model_go_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(model, "MAX_INLINE_BYTES", 1000)
+    module = rt.parse(LAYER)
+    inputs = rt.random_inputs(module)
+    bound = module.with_function("main", rt.Bind(module["main"], {"w": inputs["w"]}))
+    with pytest.raises(rt.RelayTextError, match="file beside it"):
+        rt.to_onnx(bound)
+    rt.save(bound, tmp_path / "net.onnx")
+    assert (tmp_path / "net.onnx").stat().st_size < 1000 < (tmp_path / "net.onnx.data").stat().st_size
+    result = session_of(str(tmp_path / "net.onnx")).run(None, {"x": inputs["x"]})[0]
+    assert numpy.allclose(result, rt.evaluate(module, inputs)[0], atol=1e-5)
+
+
+def test_without_onnx_the_error_names_the_extra():
+    script = "import sys, relaytext as rt; sys.modules['onnx'] = None; rt.to_onnx(rt.parse('1'))"
+    assert '".[onnx]"' in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
