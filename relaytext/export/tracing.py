@@ -16,7 +16,7 @@ from typing import Any, Literal, NamedTuple
 import numpy
 
 from relaytext.errors import RelayValueError
-from relaytext.evaluation.code import ITSELF, Block, Closure, Code, Step
+from relaytext.evaluation.code import ITSELF, Block, Closure, Code, BlockStep
 from relaytext.evaluation.primitives import chosen_branch
 from relaytext.evaluation.values import Reference
 from relaytext.export.building import Builder
@@ -106,7 +106,7 @@ class Tracer:
             return self._constants[id(value)]
         return value
 
-    def _compute(self, step: Step, args: list[Any]) -> Any:
+    def _compute(self, step: BlockStep, args: list[Any]) -> Any:
         node = step.node
         if type(node) is Call and type(node.op) is Op:
             return self._operator(node, args)
@@ -151,7 +151,7 @@ class Tracer:
 
     # Branches
 
-    def _branch(self, step: Step, subject: Any, frame: list[Any], part: _LoopPart | None) -> Trace:
+    def _branch(self, step: BlockStep, subject: Any, frame: list[Any], part: _LoopPart | None) -> Trace:
         if subject is UNKNOWN:
             return UNKNOWN
         if type(step.node) is not If:

@@ -16,7 +16,12 @@ PLAIN_TYPES = frozenset({"int", "bool", "float", "str", "dtype"})
 #: The defaults of the attributes that users have registered, by operator. Equality never reads them.
 REGISTERED_DEFAULTS: dict[str, dict[str, Any]] = {}
 #: The attributes that TVM gives these operators are not those that it declares for them.
-_UNDECLARED = {"relay.op.annotation.simulated_quantize": {"kind": None, "sign": True, "rounding": "round"}}
+_UNDECLARED: dict[str, dict[str, Any]] = {
+    "relay.op.annotation.simulated_quantize": {"kind": None, "sign": True, "rounding": "round"},
+    "vision.regular_non_max_suppression": dict.fromkeys(
+        ("max_detections_per_class", "max_detections", "num_classes", "iou_threshold", "score_threshold")
+    ),
+}
 
 
 class RecordField(NamedTuple):

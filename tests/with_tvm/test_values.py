@@ -13,6 +13,6 @@ def as_arrays(value):
 
 @pytest.mark.parametrize(("module", "wanted", "_"), [case for case in CASES if not case.values[2]])
 def test_tvm_computes_the_pinned_value(tvm, module, wanted, _):
-    with tvm.transform.PassContext(opt_level=0, config=CONFIG):
+    with tvm.transform.PassContext(opt_level=1, config=CONFIG):
         run = tvm.relay.create_executor("vm", rt.to_tvm(module), tvm.cpu(), "llvm").evaluate()
         assert_digest(as_arrays(run(*inputs_of(module).values())), wanted)

@@ -95,9 +95,11 @@ def _check_items(call: Site, name: str, items: tuple[Any, ...]) -> None:
 
 def unlisted_number(call: Site, name: str) -> float:
     """An attribute of a class that TVM does not list, whose record may have stayed a node of the metadata."""
-    if name in call.attrs:
-        return call.number(name)
-    record = call.value(RECORD) if RECORD in call.attrs else None
+    if RECORD not in call.attrs:
+        if not abs(number := call.number(name)) < 2**53:
+            call.wrong(name, "a finite number")
+        return number
+    record = call.value(RECORD)
     fields = record.graph.nodes[record.index].get("attrs", {}) if isinstance(record, Opaque) else {}
     with suppress(KeyError, ValueError):
         if abs(number := float(fields[name])) < 2**53:
