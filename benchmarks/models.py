@@ -99,7 +99,7 @@ def attention(op, x, tokens, width, heads, rotary):
     return linear(op, merged, tokens, width, width)
 
 
-def transformer(layers, rotary=False):
+def transformer(layers, rotary=False, widening=24):
     op, tokens, width = Importer(), 24, 48
     ids = op("cast", op.param("input_ids", 1, tokens, dtype="int64"), dtype='"int32"')
     words = op("take", op.param("words", 3000, width), ids, axis=0)
@@ -110,7 +110,7 @@ def transformer(layers, rotary=False):
         x = op("add", x, attention(op, layer_norm(op, x, width), tokens, width, 2 + layer % 3, rotary))
         op.path = f"/model/blocks.{layer}/feed_forward"
         inner = op.silu(linear(op, layer_norm(op, x, width), tokens, width, 4 * width))
-        x, width = linear(op, inner, tokens, 4 * width, width + 24), width + 24
+        x, width = linear(op, inner, tokens, 4 * width, width + widening), width + widening
     return op.text(x)
 
 
@@ -129,6 +129,25 @@ def cnn(blocks):
     op.path = "/model/classifier"
     flat = op("nn.batch_flatten", op("nn.adaptive_avg_pool2d", x, output_size=[1, 1]))
     return op.text(op("multiply", op.dense(flat, width, 10), op.constant(np.linspace(0, 1, 10))))
+
+
+def resnet18():
+    """At its real size: 224 by 224 pixels, 1.8 billion MACs and 47 MB of weights."""
+    op = Importer()
+
+    def unit(x, inputs, outputs, size, stride):
+        norms = [op.param(name, outputs) for name in ("gamma", "beta", "running_mean", "running_var")]
+        return op.value(f"{op('nn.batch_norm', op.conv(x, inputs, outputs, size, stride), *norms)}.0", "Norm")
+
+    x, width = op("nn.relu", unit(op.param("image", 1, 3, 224, 224), 3, 64, 7, 2)), 64
+    x = op("nn.max_pool2d", x, pool_size=[3, 3], strides=[2, 2], padding=[1, 1, 1, 1])
+    for block, wider in enumerate((64, 64, 128, 128, 256, 256, 512, 512)):
+        op.path = f"/model/layer.{block}"
+        stride = wider // width
+        y = unit(op("nn.relu", unit(x, width, wider, 3, stride)), wider, wider, 3, 1)
+        x, width = op("nn.relu", op("add", y, x if stride == 1 else unit(x, width, wider, 1, stride))), wider
+    op.path = "/model/classifier"
+    return op.text(op.dense(op("nn.batch_flatten", op("nn.global_avg_pool2d", x)), width, 1000))
 
 
 def recurrent(steps):
