@@ -13,7 +13,7 @@ from relaytext.files.kinds import suffix_of
 from relaytext.report.dot import is_large, render
 from relaytext.report.graph import to_dot
 
-_LARGE = "Graphviz may take long on so large a graph. --fold, or a part from `relaytext extract`, is quicker."
+_LARGE = "Graphviz is drawing a large graph. --fold, or a part from `relaytext extract`, is easier to read."
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

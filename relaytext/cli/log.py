@@ -156,7 +156,9 @@ def _show(dumps: Numbered, wanted: int) -> int:
             if dump.module is None:
                 raise dump.error or AssertionError
             if dump.is_fragment:
-                print(f"dump {number} is a fragment; this is what its result needs", file=sys.stderr)
+                print(
+                    f"dump {number} is a fragment; what it takes from outside is free here", file=sys.stderr
+                )
             print(write(dump.module, None).text.rstrip("\n"))
             return FINE
         del dump

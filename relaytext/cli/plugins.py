@@ -35,5 +35,5 @@ def _reason(error: BaseException, name: str) -> str:
         return f"{theirs[-1].filename}:{theirs[-1].lineno}: {type(error).__name__}: {clip(str(error), 500)}"
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
-    hint = f"; for the file, write {name}.py" * Path(f"{name}.py").is_file()
+    hint = f"; for the file, write {name}.py" if Path(f"{name}.py").is_file() else ""
     return f"{clip(str(error), 500)}{hint}"

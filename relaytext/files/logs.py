@@ -117,21 +117,28 @@ def _dump(source: Source, label: str) -> Dump:
 
 
 def _with_result(fragment: str) -> str:
-    """Statements that end without a result get one: the values that they define and do not use."""
-    tokens = [token for token in lexer_for("file").split(fragment) if token and not is_comment(token)]
-    if tokens[-1] != ";":
-        return fragment
+    """The result of a fragment takes in each value that it defines and does not use, so that none is lost."""
+    spans = [(a, b) for a, b in lexer_for("file").scan(fragment) if a < b and not is_comment(fragment[a:b])]
+    tokens = [fragment[start:end] for start, end in spans]
+    has_result = tokens[-1] != ";"
     unused: dict[str, None] = {}
-    depth = 0
-    for before, token, after in zip(["", *tokens], tokens, [*tokens[1:], ""], strict=False):
-        if token[0] in "{}":
-            depth += 1 if token[0] == "{" else -1
-        elif token[0] == "%" and depth == 0 and (before == "let" or (after == "=" and token[1:].isdigit())):
-            unused[token] = None
+    depth = result_start = 0
+    for at, (token, following) in enumerate(pairwise([*tokens, ""])):
+        if token[0] in "({})":
+            depth += 1 if token[0] in "({" else -1
+        elif token == ";" and depth == 0:
+            result_start = spans[at][1]
         elif token[0] == "%":
-            unused.pop(field[1] if (field := _FIELD.fullmatch(token)) else token, None)
-            unused.pop(token, None)
-    return f"{fragment}({', '.join(unused)})" if unused else fragment
+            is_temp, is_let = token[1:].isdigit() and following == "=", tokens[at - 1] == "let"
+            if depth == 0 and (is_temp or (is_let and not has_result)):
+                unused[token] = None
+            else:
+                unused.pop(field[1] if (field := _FIELD.fullmatch(token)) else token, None)
+                unused.pop(token, None)
+    if not unused:
+        return fragment
+    values = ", ".join([*unused, ""] if has_result else unused)
+    return f"{fragment[:result_start]} ({values}{fragment[result_start:]})"
 
 
 def _with_free_variables(fragment: str) -> str:

@@ -30,8 +30,8 @@ class DataType(NamedTuple):
         if self == ("uint", 1, 1):
             return "bool"
         bits = "" if self[:2] == ("handle", 64) else self.bits
-        lanes = "" if self.lanes == 1 else f"x{self.lanes}" if self.lanes > 0 else f"xvscalex{-self.lanes}"
-        return f"{self.kind}{bits}{lanes}"
+        lanes = f"x{self.lanes}" if self.lanes > 0 else f"xvscalex{-self.lanes}"
+        return f"{self.kind}{bits}" if self.lanes == 1 else f"{self.kind}{bits}{lanes}"
 
 
 def layout(dtype: str) -> DataType:

@@ -12,9 +12,8 @@ from relaytext.ir.agreement import are_equal, types_agree
 from relaytext.ir.attrs import NO_ATTRS, Attrs, as_written, leaves_of
 from relaytext.ir.dtypes import IntImm
 from relaytext.ir.expr import Call, Function
-from relaytext.ir.hashing import hash_with as hash_with
 from relaytext.ir.hashing import structural_hash as structural_hash
-from relaytext.ir.labels import Labeller as Labeller
+from relaytext.ir.labels import Labeller
 from relaytext.ir.module import Module
 from relaytext.ir.node import Constant, Expr, Op, OpaqueExpr, Var
 from relaytext.ir.opaque import MetaRef, Opaque
@@ -235,10 +234,6 @@ def symbols_in(value: Any) -> list[Hashable]:
 def recorded_types_agree(x: Expr, y: Expr) -> bool:
     """Where a value is absent, the type that the text records is all that is known of it."""
     return not (x.checked_type and y.checked_type) or types_agree(x.checked_type, y.checked_type, are_equal)
-
-
-def same_but_for_widths(a: Type, b: Type) -> bool:
-    return types_agree(a, b, are_equal)
 
 
 def _free_pairs(partners: Mapping[Expr, Expr]) -> list[tuple[Var, Any]]:

@@ -17,10 +17,10 @@ node [fontname="Helvetica", fontsize=11, shape=box, style="filled,rounded", colo
 edge [fontname="Helvetica", fontsize=9, color="#555555", fontcolor="#555555", arrowsize=0.6]"""
 #: A larger picture is scaled down to this, since its pixels would take gigabytes.
 _MAX_PNG_INCHES = 125
-#: Beyond this many nodes and edges, a layout takes seconds.
+#: Beyond this many nodes and edges, centring each node over its neighbours takes Graphviz many seconds.
 _MANY_STATEMENTS = 5000
-#: Fewer rounds of straightening and untangling, which change little in so large a picture.
-_HURRY = "graph [nslimit=0.02, nslimit1=0.1, mclimit=0.1]"
+#: Without that step the nodes lie to the left, which reads as well in a picture that is long and narrow.
+_HURRY = "graph [nslimit=0]"
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 

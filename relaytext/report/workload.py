@@ -70,10 +70,7 @@ class Workload:
         return [function for function in functions if function not in self._called] or functions[:1]
 
     def callee(self, call: ir.Call) -> ir.Expr | None:
-        callee = call.op
-        while type(callee) is ir.Let:  # as importers write a loop
-            callee = callee.body
-        return self._graph.function_of(callee) or lowered_callee(call, self._graph)
+        return self._graph.callee_of(call) or lowered_callee(call, self._graph)
 
     def _run_by(self, nodes: list[ir.Expr]) -> Counter[ir.Expr]:
         """The functions that some nodes call. One that they only hand on is taken to run once."""

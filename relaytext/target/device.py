@@ -180,7 +180,10 @@ class VirtualDevice:
         return self._or_new(other, (code, number, target, self.memory_scope or other.memory_scope, None))
 
     def _or_new(self, other: VirtualDevice, fields: tuple[Any, ...]) -> VirtualDevice:
-        return self if fields == self._fields else other if fields == other._fields else _make(*fields)
+        """A device with these fields: one of the two, if it has them."""
+        if fields == self._fields:
+            return self
+        return other if fields == other._fields else _make(*fields)
 
     def __eq__(self, other: object) -> bool:
         return self._fields == other._fields if isinstance(other, VirtualDevice) else NotImplemented

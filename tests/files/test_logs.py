@@ -177,6 +177,10 @@ def test_a_fragment_needs_no_result_and_takes_none_from_the_words_after_it(after
     assert operators_in(log) == ["erf", "sqrt", "tanh"]
 
 
+def test_a_fragment_keeps_the_values_that_its_last_line_does_not_use():
+    assert operators_in("%3 = tanh(%2);\n%4 = sqrt(%2);\nerf(%4)\n") == ["erf", "sqrt", "tanh"]
+
+
 def test_a_fragment_of_lets_needs_no_result():
     assert operators_in("let %a = tanh(%x);\nlet %b = sqrt(%a);\n") == ["sqrt", "tanh"]
 

@@ -6,7 +6,7 @@ import pytest
 from support import every_text
 
 import relaytext as rt
-from relaytext.report.dot import render
+from relaytext.report.dot import is_large, render
 from relaytext.report.graph import to_dot
 
 needs_graphviz = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz is not installed")
@@ -173,3 +173,10 @@ def test_folding_draws_each_region_and_composite_as_one_box():
         "host",
     ]
     assert dot.count("->") == 5 + 1  # the last is within the legend
+
+
+def test_only_a_large_picture_is_laid_out_in_a_hurry():
+    def chain(length):
+        return to_dot(rt.parse(f"fn (%x) {{ {'abs(' * length}%x{')' * length} }}"))
+
+    assert (is_large(chain(100)), is_large(chain(2600))) == (False, True)

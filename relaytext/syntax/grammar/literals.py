@@ -164,18 +164,16 @@ def read_number(token: str) -> float:
         reason = f"has more than {MAX_DIGITS} characters" if len(token) > MAX_DIGITS else "is not a number"
         raise RelayValueError(f"{clip(token, 30)} {reason}")
     minuses, special, whole, fraction, exponent, letter, bits = match.groups("")
-    sign = "-" * (len(minuses) % 2)
+    sign = "-" if len(minuses) % 2 else ""
     if letter == "f" or (not letter and (fraction or exponent)):
         value = float(sign + (special or whole + fraction + exponent))
         if math.isinf(value) and not special:
             raise RelayValueError(f"{token} does not fit in float64")
         if bits not in ("", "16", "32", "64"):
             raise RelayValueError(f"{token} is not a number: a float has 16, 32 or 64 bits")
-        return (
-            value
-            if letter and bits in ("", "32")
-            else FloatImm(f"float{bits}" if letter else "bfloat16", value)
-        )
+        if not letter:
+            return FloatImm("bfloat16", value)
+        return value if bits in ("", "32") else FloatImm(f"float{bits}", value)
     if special or fraction or exponent:
         raise RelayValueError(f"{token} is not a whole number")
     if not letter:
@@ -225,5 +223,6 @@ def number_text(value: float, dtype: str | None = None) -> str:
         plain = f"{value:f}"
         return plain if float(plain) == value and len(plain) < 40 else float.__repr__(float(value))
     if kind == "float":
-        return f"{float_digits(value, '<' + FORMATS[dtype] if dtype else 'd')}f{'' if bits == 32 else bits}"
-    return f"{int(value)}{'' if (kind, bits) == ('int', 32) else kind[0] + str(bits)}"
+        digits = float_digits(value, "<" + FORMATS[dtype] if dtype else "d")
+        return f"{digits}f" if bits == 32 else f"{digits}f{bits}"
+    return f"{int(value)}" if (kind, bits) == ("int", 32) else f"{int(value)}{kind[0]}{bits}"

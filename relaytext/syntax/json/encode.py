@@ -38,9 +38,9 @@ def _template(key: str, *names: str) -> str:
 
 def _plain(value: object) -> str:
     """What stands between the quotes of a field that holds its value itself."""
-    return (
-        string(value)[1:-1] if isinstance(value, str) else f"{int(value) if type(value) is bool else value}"
-    )
+    if isinstance(value, str):
+        return string(value)[1:-1]
+    return f"{int(value) if type(value) is bool else value}"
 
 
 class Encoder:
@@ -65,7 +65,8 @@ class Encoder:
         self._writers: dict[Any, Callable[[Any], int]] = {
             **dict.fromkeys((Expr, ir.Var), self._exprs.__getitem__),
             **dict.fromkeys((ir.Pattern, ir.Clause), self._declared),
-            **{Type: self.type, Attrs: self._dictionary},
+            Type: self.type,
+            Attrs: self._dictionary,
         }
 
     def _node(self, key: str, **fields: object) -> int:

@@ -33,7 +33,9 @@ def save_json(node: Any) -> str:
     """JSON that ``tvm.ir.load_json`` reads, a node to a line."""
     writer, root = write_graph(lambda writer: Encoder(writer).value(node))
     nodes = ",\n".join(writer.nodes)
-    tensors = [piece for tensor in writer.tensors for piece in (",\n", '"', tensor, '"')][1:]
+    tensors: list[str] = []  # in pieces, so that the weights are copied only once
+    for tensor in writer.tensors:
+        tensors += [',\n"' if tensors else '"', tensor, '"']
     head = f'{{"root":{root},"nodes":[\n{nodes}\n],"b64ndarrays":['
     return "".join([head, *tensors, f'],"attrs":{compact(writer.about)}}}\n'])
 

@@ -119,4 +119,4 @@ def in_tvm_layout(root: int, nodes: list[dict[str, Any]], tensors: list[str], at
     pieces = [f'{{\n  "root": {root}, \n  "nodes": {broken("[]", listed, "  ")}, \n  "b64ndarrays": [']
     for number, tensor in enumerate(tensors):  # in pieces, so that the weights are copied only once
         pieces += [', \n    "' if number else '\n    "', tensor, '"']
-    return [*pieces, "\n  " * bool(tensors), f'], \n  "attrs": {member(attrs, "  ")}\n}}']
+    return [*pieces, "\n  " if tensors else "", f'], \n  "attrs": {member(attrs, "  ")}\n}}']

@@ -12,13 +12,11 @@ _MOVED = "Op GlobalVar TupleType FuncType IncompleteType TypeCall TypeRelation S
 #: The classes that 0.7 renamed.
 _RENAMED = {
     **{f"relay.{name}": name for name in _MOVED.split()},
-    **{
-        "relay.Module": "IRModule",
-        "StrMap": "Map",
-        "Any": "tir.Any",
-        "Variable": "tir.Var",
-        "SizeVar": "tir.SizeVar",
-    },
+    "relay.Module": "IRModule",
+    "StrMap": "Map",
+    "Any": "tir.Any",
+    "Variable": "tir.Var",
+    "SizeVar": "tir.SizeVar",
 }
 #: The classes whose name was in the field itself until 0.7.
 _NAMED = {

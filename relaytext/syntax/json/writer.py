@@ -56,11 +56,13 @@ class GraphWriter:
             if (key := (id(graph), index)) in self._copied:
                 continue
             self._copied.add(key)
-            ours = self.unify(Opaque(graph, index)) if graph.nodes[index]["type_key"] else 0
-            if ours is not None and (ours == 0 or key not in places):
-                places[key] = ours
+            if not graph.nodes[index]["type_key"]:  # every null node is node 0
+                places[key] = 0
                 continue
             if key not in places:
+                if (ours := self.unify(Opaque(graph, index))) is not None:
+                    places[key] = ours
+                    continue
                 places[key] = self.add(NULL)
             fresh.append(index)
             stack += reversed(graph.children[index])
@@ -85,8 +87,9 @@ class GraphWriter:
             }
             node["attrs"] = node["attrs"] | links | tensors
             if index in graph.unknown:
-                roles = ("n" if name in links else "t" if name in tensors else "-" for name in node["attrs"])
-                self._roles[self._places[id(graph), index]] = "".join(roles)
+                letters = dict.fromkeys(tensors, "t") | dict.fromkeys(links, "n")  # see ROLES
+                roles = "".join(letters.get(name, "-") for name in node["attrs"])
+                self._roles[self._places[id(graph), index]] = roles
         return node
 
 

@@ -110,7 +110,8 @@ class CommentCollector:
             if beside and before in ends:
                 ends[before].found.trail(text)
             elif before is None and self._heads_the_file(after, tokens):
-                self.outer.before.append(text + "\n" * (self._lines_between(at, at + 1, tokens) > 1))
+                has_blank_line = self._lines_between(at, at + 1, tokens) > 1
+                self.outer.before.append(f"{text}\n" if has_blank_line else text)
             elif after in starts:
                 starts[after].found.before.append(text)
             elif inside is None:
@@ -134,7 +135,8 @@ class CommentCollector:
 
     def _fits_beside(self, text: str, inside: _Range, tokens: list[str]) -> bool:
         """The end of a statement that holds a block is far from a comment in its head."""
-        holds_block = "}" in tokens[max(inside.end - 2, inside.start) : inside.end + (not inside.is_block)]
+        end = inside.end if inside.is_block else inside.end + 1  # a block's own brace does not count
+        holds_block = "}" in tokens[max(inside.end - 2, inside.start) : end]
         return "\n" not in text and not inside.found.after and not holds_block
 
     def attach(self, root: Module | Expr) -> None:
@@ -148,7 +150,8 @@ class CommentCollector:
             ]
         # An operator has the token of its call, and no statement.
         nodes = [node for node in walk(root) if node.source is self._source]
-        for node in (*declared, *[node for node in nodes if not node.is_atom or isinstance(node, Var)][::-1]):
+        with_statements = [node for node in nodes if not node.is_atom or isinstance(node, Var)]
+        for node in (*declared, *reversed(with_statements)):
             _attach(node, "comments", self._own.pop(node.at, []))
         for node in nodes:
             _attach(node, "as_result", self._as_result.pop(node.at, []) if node.is_atom else [])

@@ -22,13 +22,11 @@ def cuts_in(text: str) -> Cuts:
     if all(token[1:].isidentifier() for token in counts):
         return {}
     # `%x:A` is a name and a type, unless a type follows it or it is used under that name.
-    binders = {
-        at: token
-        if tokens[at + 1] == ":" or counts[token] > 1 or not (plain := _PLAIN_NAME.fullmatch(token))
-        else plain[1]
-        for at in _places_of_binders(tokens)
-        if (token := tokens[at]) in counts
-    }
+    binders: dict[int, str] = {}
+    for at in _places_of_binders(tokens):
+        if (token := tokens[at]) in counts:
+            plain = _PLAIN_NAME.fullmatch(token)
+            binders[at] = plain[1] if plain and tokens[at + 1] != ":" and counts[token] == 1 else token
     known = {*binders.values(), *(plain[1] for token in counts if (plain := _PLAIN_NAME.fullmatch(token)))}
     in_scope: Counter[str] = Counter()
     blocks: list[list[str]] = [[]]

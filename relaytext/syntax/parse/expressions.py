@@ -48,11 +48,12 @@ from relaytext.syntax.parse.metadata import Table, is_record
 from relaytext.syntax.parse.scopes import Hidden
 from relaytext.syntax.parse.statements import StatementBuilder
 from relaytext.syntax.parse.values import Attr
+from relaytext.wording import counted
 
 _BINARY = {
-    **{"*": "multiply", "/": "divide", "+": "add", "-": "subtract", "==": "equal", "!=": "not_equal"},
-    **{"<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"},
-}
+    "*": "multiply", "/": "divide", "+": "add", "-": "subtract", "==": "equal", "!=": "not_equal",
+    "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal",
+}  # fmt: skip
 _REFERENCES: dict[str, Any] = {"ref": RefCreate, "ref_read": RefRead, "ref_write": RefWrite}
 _UNSUFFIXED = re.compile(r"-?[0-9.]+(?:e[-+]?[0-9]+)?")
 _LONGEST_SIGNATURE = 2000
@@ -121,9 +122,11 @@ class ExpressionBuilder(StatementBuilder):
         """TVM 0.7 and before gave a 64-bit scalar no suffix, so only its comment tells."""
         if not _UNSUFFIXED.fullmatch(self.tokens[at]):
             return None
-        while is_comment(self.tokens[at := at + 1]):
+        at += 1
+        while is_comment(self.tokens[at]):
             if terminal("ANNOTATION").fullmatch(self.tokens[at]) and (found := self.annotation(at)[0]):
                 return next((dtype for dtype in WIDE_DTYPES if found == TensorType((), dtype)), None)
+            at += 1
         return None
 
     def _is_numbered_constructor(self, at: int) -> bool:
@@ -216,7 +219,7 @@ class ExpressionBuilder(StatementBuilder):
     def reference(self, at: int, args: list[Expr]) -> Any:
         keyword = self.tokens[at]
         if len(args) != (count := 2 if keyword == "ref_write" else 1):
-            raise Fault(f"{keyword} takes {count} argument{'s' * (count > 1)}, not {len(args)}", at)
+            raise Fault(f"{keyword} takes {counted(count, 'argument')}, not {len(args)}", at)
         return _REFERENCES[keyword](*args, source=self.source, at=at)
 
     def match(self, at: int, partial: int | None, data: Expr, start: int, clauses: Any, end: int) -> Expr:
@@ -227,12 +230,14 @@ class ExpressionBuilder(StatementBuilder):
         )
 
     def clause_head(self, pattern: Pattern, at: int) -> tuple[Pattern, int, Hidden]:
-        self.deepen(at, self.tokens[at + 1] != "{")
+        if self.tokens[at + 1] != "{":  # a brace counts as a level itself
+            self.deepen(at)
         return pattern, at, self.bind_together(pattern.binders())
 
     def clause(self, head: tuple[Pattern, int, Hidden], body: Expr) -> tuple[Clause, Arm | None]:
         pattern, at, hidden = head
-        self.deepen(at, -(self.tokens[at + 1] != "{"))
+        if self.tokens[at + 1] != "{":
+            self.deepen(at, -1)
         self.scopes.unbind(hidden)
         return Clause(pattern, body), self.comments.arm(at, body) if self.comments else None
 

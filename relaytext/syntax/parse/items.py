@@ -110,7 +110,8 @@ class FileBuilder(ExpressionBuilder):
             if is_record(token):
                 raise Fault(f"{token} must be a call's last argument", at)
             lacks_sigil = token.isidentifier() and f"%{token}" in self.scopes.latest
-            raise Fault(f"{token} is not an expression" + f"; did you mean %{token}?" * lacks_sigil, at)
+            offer = f"; did you mean %{token}?" if lacks_sigil else ""
+            raise Fault(f"{token} is not an expression{offer}", at)
         if self.declared_free:
             unused = set(self.declared_free.values()).difference(walk(root))
             self.unused += [(var.at, repr(var)) for var in unused]

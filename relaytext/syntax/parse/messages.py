@@ -78,9 +78,8 @@ def explain(error: Unexpected, tokens: list[str]) -> Fault:
         return Fault(f"a variable takes only virtual_device here, not {clip(key)}", at + 1)
     if found == "}" and before == ";":
         return Fault("expected an expression: a block ends with its result, which takes no `;`", at)
-    shown = (
-        f"`{clip(found.partition(chr(10))[0], 40)}`" if found[0].isprintable() else f"U+{ord(found[0]):04X}"
-    )
+    first_line = found.partition("\n")[0]
+    shown = f"`{clip(first_line, 40)}`" if found[0].isprintable() else f"U+{ord(found[0]):04X}"
     return Misplaced(f"expected {wanted}, found {shown}", at, advice=_hint(before, found, expected))
 
 

@@ -32,6 +32,7 @@ _LONG_LINE = re.compile(f"^.{{{MAX_LINE_TOKENS},}}", re.MULTILINE)
 _COMMENT, _COARSE = KIND["COMMENT"], (KIND["TENSOR"], KIND["DEVICE"])
 _COMMENT_MARK = re.compile("[/#<]")
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
+_LONGEST_MARK = 20
 
 
 def parse(src: str, *, name: str | None = None, meta: MetaTable | None = None) -> Module:
@@ -130,10 +131,11 @@ class _Attempt:
         self, text: str, name: str | None, meta: MetaTable | None, first_line: int, cuts: Cuts
     ) -> None:
         # The last token would be a copy of all the metadata, so stop at its mark if that is no false alarm.
-        code = text[: _code_end(text) + 20]
+        code = text[: _code_end(text) + _LONGEST_MARK]
         tokens = lexer_for("file").split(code, cuts)
         if len(code) < len(text) and not _ends_in_metadata(tokens):
-            tokens = lexer_for("file").split(code := text, cuts)
+            code = text
+            tokens = lexer_for("file").split(code, cuts)
         self._tokens, self._table = tokens, Table(None, meta)
         if _ends_in_metadata(tokens):
             mark = next(mark for mark in _METADATA_MARKS if tokens[-2].startswith(mark))
@@ -167,7 +169,9 @@ class _Attempt:
         if node.source is source:  # and so not a node that the caller gave
             self._note_unused(node)
             self._note_frame(node)
-        return node.replace() if self._table.has_given_nodes and isinstance(node, Module) else node, source
+        if self._table.has_given_nodes and isinstance(node, Module):
+            node = node.replace()  # which checks the module again, now that it may hold parts of other texts
+        return node, source
 
     def _note_unused(self, node: Module | Expr) -> None:
         owners = sorted(roots_of(node), key=lambda root: root.at)
@@ -195,8 +199,9 @@ class _Attempt:
 
     def error(self, fault: Fault) -> ParseError:
         offset = self.source.offset(fault.at) + fault.shift
-        hint = "\nThis looks like a log; `relaytext log` and read_log find the dumps in one."
         if wrapped := wrapped_line(self.source.text, offset):  # which makes any other advice wrong
             return ParseError(fault.complaint + wrapped, self.source, offset)
-        is_a_log = is_log(self.source.text, self._tokens, fault, offset)
-        return ParseError(fault.message + hint * is_a_log, self.source, offset)
+        message = fault.message
+        if is_log(self.source.text, self._tokens, fault, offset):
+            message += "\nThis looks like a log; `relaytext log` and read_log find the dumps in one."
+        return ParseError(message, self.source, offset)

@@ -154,7 +154,8 @@ class StatementBuilder(ValueBuilder):
 
     def let(self, head: LetHead, value: Expr, end: int) -> Statement:
         var, at, hidden, nests = head
-        self._depth -= nests
+        if nests:
+            self._depth -= 1
         if self.temps.is_settled:
             self.scopes.confirm(var, value)
         if self.comments:

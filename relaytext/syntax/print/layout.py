@@ -110,7 +110,7 @@ class Layout(Lines):
         if any(param.spelling is not PLAIN and self._comments.has_some(param) for param in function.params):
             lines = [f"{part}," for part in parts]
             lines[: len(function.params)] = map(self._comments.around, lines, function.params)
-            listed = f"\n{indented(chr(10).join(lines))}\n"
+            listed = f"\n{indented(*lines)}\n"
         result = f"-> {style.annotation(function.ret_type)} " if function.ret_type else ""
         if self._is_repeat(function):
             body = f"{{\n{indented(self._bodies[function.body][1])}\n}}"
@@ -148,7 +148,7 @@ class Layout(Lines):
             pattern = self._pattern(clause.lhs)
             arms.append(f"{pattern} => {(yield from self._block(clause.rhs))},")
             self._release(variables, kept)
-        return f"match{'' if node.complete else '?'} ({subject}) {{\n{indented(chr(10).join(arms))}\n}}"
+        return f"match{'' if node.complete else '?'} ({subject}) {{\n{indented(*arms)}\n}}"
 
     def _pattern(self, pattern: ir.Pattern) -> str:
         if isinstance(pattern, ir.PatternVar):
@@ -197,17 +197,18 @@ class Layout(Lines):
             self._unbound.add(var)
             name = self._ready.pop(var)
         above, mark, commented = self._lines, len(self._lines), self._comments.count
-        self._depth += kind is Let
+        levels = 1 if kind is Let else 0
+        self._depth += levels
         if self._depth > MAX_BLOCKS:
             raise self._error(value, f"blocks are nested more than {MAX_BLOCKS} deep")
         yield value
-        self._depth -= kind is Let
+        self._depth -= levels
         inlined = self._is_inlined(value)
         text = self._tail(value)
         recursive = not covered and self._built.pop(var, None) is not None
         if style.for_tvm and recursive and len(above) > mark:
-            text, above[mark:] = "\n".join([*above[mark:], text]), []
-            text = f"(\n{indented(text)}\n)"
+            text = f"(\n{indented(*above[mark:], text)}\n)"  # with its temps, which use the variable
+            del above[mark:]
         elif inlined and kind is Let and (style.for_tvm or self._comments.count > commented):
             text = f"(\n{indented(text)}\n)"
         elif inlined and kind is ir.Match and style.for_tvm:

@@ -39,8 +39,8 @@ class _Block(NamedTuple):
     steps: Steps
 
 
-def indented(text: str) -> str:
-    return "  " + text.replace("\n", "\n  ")
+def indented(*lines: str) -> str:
+    return "  " + "\n".join(lines).replace("\n", "\n  ")
 
 
 class Lines:
@@ -227,7 +227,8 @@ class Lines:
         return name if not parts and self._style.needs_no_brackets(op) else f"{name}({', '.join(parts)})"
 
     def _tuple(self, node: ir.Tuple) -> str:
-        return f"({', '.join(map(self._use, node.fields))}{',' * (len(node.fields) == 1)})"
+        fields = ", ".join(map(self._use, node.fields))
+        return f"({fields},)" if len(node.fields) == 1 else f"({fields})"
 
     def _projection(self, node: ir.TupleGetItem) -> str:
         operand = node.tuple_value

@@ -92,14 +92,20 @@ def _add_all(entries: list[Entry | None], writer: GraphWriter, encoder: Encoder)
     indexes: list[int] = []
     taken: set[int] = set()
     for entry in entries:
-        index = 0 if entry is None else writer.copy(entry) if isinstance(entry, Opaque) else entry(encoder)
+        if entry is None:
+            indexes.append(0)
+            continue
+        index = writer.copy(entry) if isinstance(entry, Opaque) else entry(encoder)
         indexes.append(writer.add(writer.nodes[index]) if index and index in taken else index)
         taken.add(index)
     return indexes
 
 
 def _place(entry: Entry | None, graph: NodeGraph) -> int | None:
-    return 0 if entry is None else entry.index if isinstance(entry, Opaque) and entry.graph is graph else None
+    """The index that an entry has in a graph, where a null one is node 0."""
+    if entry is None:
+        return 0
+    return entry.index if isinstance(entry, Opaque) and entry.graph is graph else None
 
 
 def _own_table(graph: NodeGraph) -> dict[str, list[int]] | None:

@@ -146,7 +146,8 @@ class Style:
         if isinstance(type_, ir.TensorType):
             return self.tensor_type(type_)
         if isinstance(type_, ir.TupleType):
-            return f"({self.types(type_.fields)}{',' * (len(type_.fields) == 1)})"
+            fields = self.types(type_.fields)
+            return f"({fields},)" if len(type_.fields) == 1 else f"({fields})"
         if isinstance(type_, ir.FuncType):
             head = f"fn {self.type_params(type_.type_params)}"
             return f"{head}({self.types(type_.arg_types)}) -> {self.type(type_.ret_type)}"

@@ -167,9 +167,9 @@ class _File:
 
     def _header(self, is_empty: bool) -> str:
         if self._frame and self.style.as_read:
-            return self._frame.header or _HEADER * is_empty
+            return self._frame.header or (_HEADER if is_empty else "")
         wanted = isinstance(self._node, Module) or not self.style.as_read or self.style.table.has_entries
-        return _HEADER * wanted
+        return _HEADER if wanted else ""
 
     def _lone_expression(self) -> Expr | None:
         """What to print instead of items: a module that was read as an expression prints as one if it can."""
@@ -203,7 +203,7 @@ class _File:
             lines.append(
                 self._comments.around(f"{style.constructor_name(constructor)}{fields},", constructor)
             )
-        text = f"{head} {{\n{indented(chr(10).join(lines))}\n}}"
+        text = f"{head} {{\n{indented(*lines)}\n}}"
         return self._comments.around(text, data)
 
     def trailer(self) -> list[str]:
@@ -214,7 +214,7 @@ class _File:
             return [
                 f"\n{mark}\n",
                 *table.to_json(as_read=style.as_read, for_tvm=style.for_tvm),
-                "\n" * (not style.as_read),
+                "" if style.as_read else "\n",
             ]
         if frame and frame.trailer == "omitted":
             return ["\n", _OMITTED]
