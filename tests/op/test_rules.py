@@ -7,6 +7,7 @@ from op_calls import CALLS, every_call, spelled
 from support import main_of
 
 import relaytext as rt
+from relaytext.analysis.types import inference
 from relaytext.ir.ops import operators
 from relaytext.op.registry import find_op
 from relaytext.op.rules import rule_for
@@ -32,6 +33,22 @@ def test_every_operator_has_a_rule_for_its_number_of_arguments():
     assert without == {"meta_schedule_layout_transform", "parser.MetaRef", "scatter"}
     for name in rules.keys() - without:
         assert operators()[name].num_inputs in (-1, len(rules[name].roles)), name
+
+
+def test_an_argument_that_is_inferred_gets_the_shape_that_the_call_is_known_to_take():
+    inferred = set()
+    for case in CALLS:
+        call = main_of(case.values[0]).body
+        given = [(at, arg) for at, arg in enumerate(call.args) if at and isinstance(arg, rt.Var)]
+        for at, arg in given if not case.values[1].startswith("!") else ():
+            bare = rt.Var("bare")
+            found = inference(call.replace(args=[*call.args[:at], bare, *call.args[at + 1 :]])).types[bare]
+            if isinstance(found, rt.TensorType):
+                inferred.add(case.id)
+                # A depthwise weight has two layouts, which have the same elements.
+                has_multiplier = call.attrs.get("groups") and found.shape[1] == 1
+                assert found.shape == arg.type_annotation.shape or has_multiplier, case.values[0]
+    assert inferred >= {"nn.conv1d_transpose", "nn.conv2d", "nn.dense", "nn.matmul", "nn.batch_norm"}
 
 
 def test_every_rule_has_a_call_that_pins_its_type():
