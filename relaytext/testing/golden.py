@@ -101,7 +101,7 @@ class Golden:
         __tracebackhide__ = True
         if name is None:
             self._unnamed += 1
-            suffix = f".{self._unnamed}" * (self._unnamed > 1)
+            suffix = f".{self._unnamed}" if self._unnamed > 1 else ""
         elif isinstance(name, str):
             suffix = "." + _stem(name, name if re.fullmatch(r"[a-z_][a-z0-9_-]*", name) else None)
         else:

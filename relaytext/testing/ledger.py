@@ -81,9 +81,9 @@ class Ledger:
         counts = Counter(outcome for file in self._files.values() for outcome in file.outcomes.values())
         unused = sorted(self._unused())
         totals = [f"{counts[outcome]} {outcome}" for outcome in ("created", "updated", "unchanged")]
-        terminalreporter.write_line(
-            f"relay goldens: {', '.join(totals)}" + f", {len(unused)} unused" * bool(unused)
-        )
+        if unused:
+            totals.append(f"{len(unused)} unused")
+        terminalreporter.write_line(f"relay goldens: {', '.join(totals)}")
         for path in unused:
             terminalreporter.write_line(f"  unused: {shown(path, self._config)}")
 

@@ -322,3 +322,12 @@ def test_a_compiled_function_takes_no_other_shape(call):
     ):
         rt.infer_types(module, inputs={"x": (5, 3)})
     assert rt.infer_types(module, inputs={"y": (4,)})["main"].params[2].checked_type.shape == (4,)
+
+
+def test_a_let_with_another_value_shows_no_type_of_the_old_one():
+    text = "fn (%x: int8) { let %a /* ty=int8 */ = %x; let %b /* ty=int8 */ = abs(%a) /* ty=int8 */; %b }"
+    let = rt.parse(text)["main"].body
+    assert let.replace(value=rt.const(1, "int8")).body is let.body
+    changed = let.replace(value=rt.const(1.5))
+    assert [node for node in rt.walk(changed) if node.checked_type] == []
+    assert rt.evaluate(changed) == 1.5

@@ -27,8 +27,15 @@ def unpacked(tvm, value):
     )
 
 
+def can_be_compared(call):
+    if call.op_name == "nn.group_norm":  # on another axis TVM is wrong, or crashes
+        return call.attr("axis") == 1
+    return call.op_name != "reinterpret"  # the bits of a float tell apart two values that are close
+
+
 def disagreements(tvm, module):
     """Rejects a program that either of the two cannot run, or that has values on which TVM is unreliable."""
+    assume(all(can_be_compared(node) for node in rt.walk(module) if isinstance(node, rt.Call)))
     inputs, seen = rt.random_inputs(module), []
     try:
         ours = rt.evaluate(module, inputs, watch=lambda call, value: seen.append(value))

@@ -43,10 +43,12 @@ class Schedule:
         self.steps: list[Any] = []
         seen: set[Any] = set()
         for root in post_order(roots, callees.__getitem__):
-            self.steps += (
-                [s for s in walks[root] if s not in seen or type(s) is GlobalVar] if seen else walks[root]
-            )
-            seen.update(walks[root] if len(roots) > 1 else ())
+            if seen:
+                self.steps += [step for step in walks[root] if step not in seen or type(step) is GlobalVar]
+            else:
+                self.steps += walks[root]
+            if len(roots) > 1:
+                seen.update(walks[root])
 
     def _before(self, node: Any) -> Any:
         kind = type(node)

@@ -103,7 +103,7 @@ class Solver:
             try:
                 if kind is Call and type(node.op) is Op:
                     args = [*map(term_of, node.args)]
-                    key = node.op.name, id(node.attrs), *map(id, args)
+                    key = node.op.name, id(node.attrs), *map(id, args)  # like calls share these objects
                     terms[node] = known.get(key) or self._operator_call(node, args, key)
                 elif kind is Binding:
                     self._bind(node.node)
@@ -151,7 +151,7 @@ class Solver:
         return [problem(call, message, "note") for call, message in self._typer.doubts.items()]
 
     def forget(self) -> None:
-        """Start again, but for what is known of operators."""
+        """Forget every node, but keep the results of operators' rules."""
         for table in (self.terms, self.problems, self._signatures, self._results):
             table.clear()
         self._unifier = Unifier()
@@ -211,19 +211,16 @@ class Solver:
             self._unifier.wait(holes, resume)
 
     def _widen(self, node: Expr, merged: Term) -> None:
-        """As in TVM, a result that was unified with a ? has that ? itself. A variable keeps its type."""
+        """Give a node the ? of the type that it was unified with, as TVM does. A variable keeps its type."""
         work = [(node, merged)]
         while work:
             node, merged = work.pop()
             before = self.terms.get(node, merged)
-            if (
-                before is merged
-                or node.is_atom
-                or not isinstance(before, Type)
-                or not isinstance(merged, Type)
-            ):
+            if before is merged or node.is_atom or isinstance(node, Function):
                 continue
-            if isinstance(node, Function) or (wider := self._unifier.unify(before, merged)) is before:
+            if not (isinstance(before, Type) and isinstance(merged, Type)):
+                continue
+            if (wider := self._unifier.unify(before, merged)) is before:
                 continue
             self.terms[node] = wider
             if isinstance(node, Tuple) and isinstance(wider, TupleType):
@@ -269,20 +266,22 @@ class Solver:
         data, fields = self._data_types[node.name_hint], self._constructors[node.name_hint].inputs
         made = TypeCall(data.header, data.type_vars)
         whole = compound(FuncType, data.type_vars, [*map(as_term, fields), made])
-        if isinstance(whole, Type):  # each use has holes of its own
+        if isinstance(whole, Type):  # one that has holes is not kept, since each use needs its own
             self._constructor_types[node.name_hint] = whole
         return whole
 
     # Operators
 
     def _operator_call(self, call: Call, args: Sequence[Term], key: object) -> Term:
+        """``key`` stands for all like calls. It is None once an argument has had a hole in it."""
         types: Sequence[Any] = args
         for arg in args:
             if type(arg) is Hole or type(arg) is Compound:
                 types, key = [*map(as_type, args)], None
                 break
         try:
-            outcome = self._typer.apply(call, types, call.checked_type and self.recorded(call), key)
+            recorded = self.recorded(call) if call.checked_type else None
+            outcome = self._typer.apply(call, types, recorded, key)
         except RelayValueError as error:
             return self._fail(call, str(error))
         if outcome is None:
@@ -363,7 +362,9 @@ class Solver:
                     return Hole(is_sealed=True)
         if is_sealed(returned):
             return self._unknown(call)
-        return as_type(returned) or returned if function.detail else returned
+        if function.detail:  # the arguments may have filled the holes of its type parameters
+            return as_type(returned) or returned
+        return returned
 
     # Bindings and branches
 
@@ -407,10 +408,8 @@ class Solver:
             fields: list[Term] = [Hole() for _ in range(count)]
             name, whole = f"a tuple of {count}", compound(TupleType, None, fields)
         else:
-            name, constructor = (
-                named(pattern.constructor),
-                taken_apart(self._constructor(pattern.constructor)),
-            )
+            name = named(pattern.constructor)
+            constructor = taken_apart(self._constructor(pattern.constructor))
             if constructor is None or pattern.constructor.name_hint not in self._data_types:
                 return None
             *fields, whole = instantiated(constructor)

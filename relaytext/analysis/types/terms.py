@@ -265,6 +265,7 @@ class Unifier:
         free = [side for side in (left, right) if isinstance(side, Hole) and not side.is_sealed]
         if not free:
             return b if isinstance(left, Hole) else a
+        # Of two holes, the one that holds less is linked to the other.
         hole = min(free, key=lambda each: (each.loose is not None, len(each.waiting)))
         value = right if hole is left else left
         if isinstance(value, Hole):
@@ -281,12 +282,8 @@ class Unifier:
     def _tensors(self, a: TensorType, b: TensorType) -> TensorType:
         if a.dtype != b.dtype or len(a.shape) != len(b.shape):
             raise Mismatch
-        shape = a.shape
-        for axis, (x, y) in enumerate(zip(a.shape, b.shape, strict=True)):
-            if x is not y and (size := self._sizes(x, y)) is not x:
-                shape = [*shape] if shape is a.shape else shape
-                shape[axis] = size  # type: ignore[index]
-        return a if shape is a.shape else TensorType.make(tuple(shape), a.dtype)
+        shape = [x if x is y else self._sizes(x, y) for x, y in zip(a.shape, b.shape, strict=True)]
+        return a if all(map(is_, shape, a.shape)) else TensorType.make(tuple(shape), a.dtype)
 
     def _sizes(self, a: Dim, b: Dim) -> Dim:
         if isinstance(a, AnyDim) or isinstance(b, AnyDim):

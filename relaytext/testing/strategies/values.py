@@ -48,7 +48,8 @@ def _bytes(size: int) -> st.SearchStrategy[bytes]:
 def opaque(type_key: str, **fields: str) -> ir.Opaque:
     """A node of TVM's that has no class of ours. A field that holds "2" links to the string "n"."""
     nodes: list[dict[str, Any]] = [{"type_key": ""}, {"type_key": type_key, "attrs": fields}]
-    nodes += [{"type_key": "runtime.String", "repr_str": "n"}] * ("2" in fields.values())
+    if "2" in fields.values():
+        nodes.append({"type_key": "runtime.String", "repr_str": "n"})
     return ir.Opaque(linked({"root": 1, "nodes": nodes}), 1)
 
 

@@ -22,7 +22,7 @@ def _scales(call: Draft, per_channel: str = "", channels: Any = None) -> None:
     for role in call.roles:
         if role.endswith(("scale", "zero_point")):
             is_vector = role == per_channel and isinstance(channels, int) and call.one_in(3)
-            call.give(role, [channels] * is_vector, "float32" if role.endswith("scale") else "int32")
+            call.give(role, [channels] if is_vector else [], "float32" if role.endswith("scale") else "int32")
 
 
 def _spatial(call: Draft) -> str:
@@ -32,7 +32,8 @@ def _spatial(call: Draft) -> str:
 def _layout(call: Draft, key: str = "layout") -> str:
     """Channels first or last, and most often where the data has them."""
     first, last = f"NC{_spatial(call)}", f"N{_spatial(call)}C"
-    layout: str = call.set(key, *[first if call.channel_axis == 1 else last] * 2, first, last)
+    likely = first if call.channel_axis == 1 else last
+    layout: str = call.set(key, likely, likely, first, last)
     return layout
 
 
@@ -80,7 +81,9 @@ def convolution(call: Draft) -> None:
 def pool(call: Draft) -> None:
     _layout(call)
     _window(call, "pool_size")
-    call.flags("ceil_mode", *["count_include_pad"] * ("avg" in call.name))
+    call.flags("ceil_mode")
+    if "avg" in call.name:
+        call.flags("count_include_pad")
 
 
 @recipe("nn.adaptive_max_pool1d nn.adaptive_avg_pool1d", [3], FLOATS)
@@ -105,7 +108,9 @@ def dense(call: Draft) -> None:
         return
     call.redundant = ["units"]
     if call.name == "nn.matmul":
-        call.flags("transpose_b", *["transpose_a"] * is_static(call.shape))
+        call.flags("transpose_b")
+        if is_static(call.shape):
+            call.flags("transpose_a")
 
 
 @recipe("nn.batch_matmul", [3], FLOATS, open_axes=0)
@@ -193,8 +198,10 @@ recipe("qnn.rsqrt qnn.sigmoid qnn.sqrt qnn.tanh", ANY_RANK, QUANTIZED)(as_it_com
 @recipe("qnn.quantize", HAS_AXES, ["float32"])
 @recipe("qnn.dequantize qnn.requantize", HAS_AXES, (*QUANTIZED, "int32"))
 def quantize(call: Draft) -> None:
-    call.set("out_dtype", *["float32"] if call.name == "qnn.dequantize" else QUANTIZED)
-    _scales(call, call.roles[1], call.shape[call.set("axis", -1, call.index(call.rank))])
+    dtypes = ["float32"] if call.name == "qnn.dequantize" else QUANTIZED
+    call.set("out_dtype", *dtypes)
+    axis = call.set("axis", -1, call.index(call.rank))
+    _scales(call, call.roles[1], call.shape[axis])
 
 
 @recipe("qnn.add qnn.subtract qnn.mul", HAS_AXES, QUANTIZED, open_axes=0)

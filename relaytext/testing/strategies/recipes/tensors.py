@@ -77,10 +77,10 @@ def reinterpret(call: Draft) -> None:
 
 def _broadcasting(call: Draft) -> Sequence[Any]:
     """A shape to combine with that of the data."""
-    kind = call.index(6)
-    if kind < 3:
-        return call.shape
-    return () if kind == 3 else [call.pick((size, 1)) for size in call.shape[call.index(call.rank) :]]
+    kind = call.pick(("same", "same", "same", "scalar", "tail", "tail"))
+    if kind == "tail":
+        return [call.pick((size, 1)) for size in call.shape[call.index(call.rank) :]]
+    return call.shape if kind == "same" else ()
 
 
 @recipe("equal not_equal less less_equal greater greater_equal", open_axes=EVERY_AXIS)
@@ -235,21 +235,27 @@ def tile(call: Draft) -> None:
 
 def _margins(call: Draft, count: int, most: int = 2) -> list[list[int]]:
     """How much to add before and after each axis. The first is left alone, if there are others."""
-    inner = call.each(count - (count > 1), [1, 1], [0, 0], [0, 1], [most, 0])
-    return [[0, 0]] * (count > 1) + inner
+    first = [[0, 0]] if count > 1 else []
+    return first + call.each(count - len(first), [1, 1], [0, 0], [0, 1], [most, 0])
+
+
+def _can_reflect(call: Draft) -> bool:
+    """TVM reads outside the data where a margin is as wide as its axis."""
+    pairs = zip(call.shape, call.attrs["pad_width"], strict=False)
+    return all(not max(margin) or (isinstance(size, int) and max(margin) < size) for size, margin in pairs)
 
 
 @recipe("nn.pad", HAS_AXES)
 def pad(call: Draft) -> None:
     call.set("pad_width", _margins(call, call.rank))
-    call.set("pad_mode", "constant", "constant", "edge", "reflect")
+    call.set("pad_mode", "constant", "constant", "edge", "reflect" if _can_reflect(call) else "edge")
     call.give("pad_value", ())
 
 
 @recipe("nn.mirror_pad", [4], open_axes=0)
 def mirror_pad(call: Draft) -> None:
     call.set("pad_width", _margins(call, call.rank, most=1))
-    call.set("mode", "SYMMETRIC", "REFLECT")
+    call.set("mode", "SYMMETRIC", "REFLECT" if _can_reflect(call) else "SYMMETRIC")
 
 
 @recipe("strided_slice", HAS_AXES)
@@ -257,10 +263,9 @@ def strided_slice(call: Draft) -> None:
     axes = call.set("axes", None, call.axes()) or range(1 + call.index(call.rank))
     count = len(call.attrs.get("begin", axes))
     steps = (0, 1, 1), (0, 2, 1), (1, 2**31 - 1, 1), (0, 2**31 - 1, 2), (0, -1, 1), (-1, 0, -1), (-2, 8, 1)
-    for key, values in zip(
-        ("begin", "end", "strides"), zip(*call.each(count, *steps), strict=True), strict=True
-    ):
-        call.set(key, values)
+    chosen = call.each(count, *steps)
+    for position, key in enumerate(("begin", "end", "strides")):
+        call.set(key, [step[position] for step in chosen])
 
 
 @recipe("slice_like", HAS_AXES, open_axes=0)
