@@ -13,12 +13,13 @@ and the ``check`` that a match of it must pass. Either implies ``well_typed=True
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import cache
 from typing import TypeVar
 
 from hypothesis import strategies as st
 
 from relaytext.errors import RelayTypeError, RelayValueError
-from relaytext.ir import Expr, Function, Module, Type
+from relaytext.ir import Call, Expr, Function, Module, Op, TensorType, Type, Var
 from relaytext.ir.node import as_device
 from relaytext.target import Target, VirtualDevice
 from relaytext.testing.strategies.allowed import AllowedCalls, Check, HeldPattern
@@ -100,8 +101,18 @@ def _programs(
     places = [VirtualDevice("cpu", 0), VirtualDevice("cuda", 0)] if chosen is None else chosen
     if any(device.device_type < 0 for device in places):
         raise RelayValueError("each device of a well-typed program needs a device type")
+    _load_the_evaluator()
     held = None if containing is None else HeldPattern.of(containing)
     allowed = AllowedCalls(ops, held)
     programs = _drawn(lambda draw: make(WellTypedMaker(draw, places, allowed)))
     # A check may also look at what lies around a match, which differs from one example to the next.
     return programs.filter(held.is_accepted_in) if held and held.check else programs
+
+
+@cache
+def _load_the_evaluator() -> None:
+    """Its imports take longer than hypothesis allows for an example, so they must not wait for the first."""
+    from relaytext.report.compare import compare
+
+    program = Call(Op("exp"), [Var("x", TensorType((2,)))])
+    compare(program, program)
