@@ -57,8 +57,13 @@ WEIGHT_JOBS = [
     "save_params",
 ]
 CHAIN_JOBS = ["parse", "infer_types", "print", "equal", "diff", "Bind", "plan_devices", "check", "load_json"]
-#: TVM's syntax pass alone reads one function, and no devices.
-WITHOUT_SYNTAX_PASS = {"functions", "devices"}
+#: The inputs on which TVM skips a job. Its syntax pass alone reads one function and no devices, and to build
+#: the two larger models would take a minute.
+NOT_IN_TVM = {
+    "parse": ("functions", "devices"),
+    "first result": ("decoder", "cnn"),
+    "further run": ("decoder", "cnn"),
+}
 
 
 class Run(NamedTuple):
@@ -98,7 +103,7 @@ def measure(python, side, folder, names, runs):
 
 
 def side_by_side(tvm, folder, names, runs):
-    shared = [name for name in names if name != "parse" or folder.name not in WITHOUT_SYNTAX_PASS]
+    shared = [name for name in names if folder.name not in NOT_IN_TVM.get(name, ())]
     theirs = measure(tvm, "tvm", folder, ["store", *shared], runs) if tvm else {}
     timings = {}
     for name, ours in measure(sys.executable, "our", folder, names, runs).items():

@@ -3,24 +3,38 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from relaytext import ir
 from relaytext.analysis.devices.places import Types, size_of
 from relaytext.report.workload import Workload, total
 
+Sizes = Callable[[ir.Expr], int | None]
 Uses = Mapping[ir.Expr, Sequence[ir.Expr]]
 
 
-def bytes_of(type_: ir.Type | None) -> int | None:
+def sizes_by(types: Types) -> Sizes:
+    """The bytes of each node's value. Many nodes share one type."""
+    known: dict[int, int | None] = {}
+
+    def size(node: ir.Expr) -> int | None:
+        type_ = types(node)
+        if id(type_) not in known:
+            known[id(type_)] = _bytes_of(type_)
+        return known[id(type_)]
+
+    return size
+
+
+def _bytes_of(type_: ir.Type | None) -> int | None:
     """The bytes of the tensors in a value. A function, a reference or a data type has none of its own."""
     if isinstance(type_, ir.TupleType):
-        return total(map(bytes_of, type_.fields))
+        return total(map(_bytes_of, type_.fields))
     return 0 if isinstance(type_, (ir.FuncType, ir.RefType, ir.TypeCall)) else size_of(type_)
 
 
-def peak_bytes(graph: ir.Graph, workload: Workload, types: Types) -> int | None:
+def peak_bytes(graph: ir.Graph, workload: Workload, bytes_of: Sizes) -> int | None:
     """Inputs count and constants do not. It is None if the size of some value is not known."""
     #: What each function needs beyond its arguments, which its caller holds.
     peaks: dict[ir.Expr | None, int] = {}
@@ -29,7 +43,7 @@ def peak_bytes(graph: ir.Graph, workload: Workload, types: Types) -> int | None:
         if not isinstance(function, ir.Function):
             continue
         steps = _in_printed_order(function, workload.members.get(function, []), uses)
-        sizes = {node: bytes_of(types(node)) for node in (*function.params, *filter(_allocates, steps))}
+        sizes = {node: bytes_of(node) for node in (*function.params, *filter(_allocates, steps))}
         known = {node: size for node, size in sizes.items() if size is not None}
         if len(known) < len(sizes):
             return None
@@ -46,6 +60,8 @@ def _uses(graph: ir.Graph) -> Uses:
     """A node uses its operands. A function uses the values from outside that it captures."""
     owners = graph.owners
     uses = {node: [] if type(node) is ir.Function else [*node.operands()] for node in graph.order}
+    if all(function not in owners for function in set(owners.values())):  # no function is within another
+        return uses
     for node in graph.order:
         for operand in node.operands():
             function = node if type(node) is ir.Function else owners.get(node)

@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from relaytext import ir
-from relaytext.analysis.types import infer_types
+from relaytext.analysis.types import infer_types, inference
 from relaytext.collector import pauses_collector
 from relaytext.ir.graph import roots_of
-from relaytext.report.memory import bytes_of, peak_bytes
+from relaytext.report.memory import Sizes, peak_bytes, sizes_by
 from relaytext.report.tables import figure, percentage, share, table
 from relaytext.report.workload import Workload, total
 from relaytext.wording import counted
@@ -74,23 +74,26 @@ def stats(node: ir.Module | ir.Expr) -> Stats:
     (80, 56, 66)
     """
     roots_of(node)  # which refuses anything else
-    mod = infer_types(node if isinstance(node, ir.Module) else ir.Module.from_expr(node))
+    mod = node if isinstance(node, ir.Module) else ir.Module.from_expr(node)
+    found = inference(mod)
+    if found.problems:
+        infer_types(mod)  # which raises them
     graph = ir.Graph(mod)
-    workload = Workload(mod, graph, ir.type_of)
+    workload, bytes_of = Workload(mod, graph, found.types.get), sizes_by(found.types.get)
     running = [each for each in graph.order if workload.runs(each)]
-    operators = _operators([each for each in running if type(each) is ir.Call], workload)
+    operators = _operators([each for each in running if type(each) is ir.Call], workload, bytes_of)
     params = [param for function in workload.entries for param in function.binders()]
     return Stats(
         macs=total(row.macs for row in operators),
-        weight_bytes=_weight_bytes(running),
-        input_bytes=total(bytes_of(ir.type_of(param)) for param in params),
-        peak_bytes=peak_bytes(graph, workload, ir.type_of),
+        weight_bytes=_weight_bytes(running, bytes_of),
+        input_bytes=total(bytes_of(param) for param in params),
+        peak_bytes=peak_bytes(graph, workload, bytes_of),
         operators=operators,
         notes=list(_notes(running, workload)),
     )
 
 
-def _operators(calls: Sequence[ir.Call], workload: Workload) -> list[OperatorStats]:
+def _operators(calls: Sequence[ir.Call], workload: Workload, bytes_of: Sizes) -> list[OperatorStats]:
     by_name: dict[str, list[ir.Call]] = {}
     for call in calls:
         if call.op_name and call.op_name != "on_device":
@@ -99,7 +102,7 @@ def _operators(calls: Sequence[ir.Call], workload: Workload) -> list[OperatorSta
             by_name.setdefault(repr(call.op), []).append(call)
 
     def output_bytes(call: ir.Call) -> int | None:
-        size = bytes_of(ir.type_of(call))
+        size = bytes_of(call)
         return size and size * workload.runs(call)
 
     rows = [
@@ -114,11 +117,11 @@ def _operators(calls: Sequence[ir.Call], workload: Workload) -> list[OperatorSta
     return sorted(rows, key=lambda row: (row.macs == 0, -(row.macs or 0), -(row.output_bytes or 0), row.name))
 
 
-def _weight_bytes(nodes: Sequence[ir.Expr]) -> int | None:
+def _weight_bytes(nodes: Sequence[ir.Expr], bytes_of: Sizes) -> int | None:
     """Two nodes can name one absent constant."""
     constants = [node for node in nodes if type(node) is ir.Constant]
     distinct = {node.data if isinstance(node.data, ir.MetaRef) else node: node for node in constants}
-    return total(bytes_of(ir.type_of(node)) for node in distinct.values())
+    return total(bytes_of(node) for node in distinct.values())
 
 
 def _notes(nodes: Sequence[ir.Expr], workload: Workload) -> Iterator[str]:
