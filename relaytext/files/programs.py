@@ -13,7 +13,6 @@ from relaytext.files.disk import check_writable, descriptor_of, is_same_file, wr
 from relaytext.files.kinds import PARAMS_MAGIC, PathLike, is_weights, suffix_of
 from relaytext.files.kinds import is_archive as is_archive
 from relaytext.ir import Expr, Module, structural_equal, walk
-from relaytext.syntax.json.exchange import json_for_tvm, load_json, save_json
 from relaytext.syntax.parse.reader import parse
 from relaytext.syntax.print.writer import Printed, StyleName, write
 
@@ -32,6 +31,8 @@ def holds_json(text: str, name: str) -> bool:
 def read_module(text: str, name: str) -> Module:
     if not holds_json(text, name):
         return parse(text, name=name)
+    from relaytext.syntax.json.exchange import load_json
+
     node = load_json(text, name=name)
     if not isinstance(node, (Module, Expr)):
         raise RelayValueError(
@@ -83,6 +84,8 @@ def write_program(
     check_writable(path)
     origins = _origins(node) if os.path.isfile(path) else []
     if is_json(path):
+        from relaytext.syntax.json.exchange import json_for_tvm, save_json
+
         texts = [name for name in (*origins, *inputs) if not is_json(name)]
         write_file(path, (json_for_tvm(node) if style == "tvm" else save_json(node)).encode(), texts)
         return None

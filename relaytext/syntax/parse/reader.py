@@ -19,8 +19,6 @@ from relaytext.syntax.grammar.lexer import KIND, Cuts, Fault, comments_within, l
 from relaytext.syntax.grammar.literals import read_word
 from relaytext.syntax.json.text import located, read_graph
 from relaytext.syntax.parse.comments import OMITTED, CommentCollector, respell
-from relaytext.syntax.parse.cuts import cuts_in
-from relaytext.syntax.parse.dumps import is_log
 from relaytext.syntax.parse.items import FileBuilder
 from relaytext.syntax.parse.messages import wrapped_line
 from relaytext.syntax.parse.metadata import Table
@@ -79,6 +77,8 @@ def read(
         return attempt.run()
     except Fault as fault:
         error = attempt.error(fault)
+    from relaytext.syntax.parse.cuts import cuts_in
+
     # The lexer takes `%a-1` for one name, as TVM prints such names. If it is none, cut it and try again.
     if cuts := cuts_in(attempt.source.text):
         attempt = _Attempt(text, name, meta, first_line, cuts)
@@ -198,6 +198,8 @@ class _Attempt:
         respell(node, kept=kept, frame=frame)
 
     def error(self, fault: Fault) -> ParseError:
+        from relaytext.syntax.parse.dumps import is_log
+
         offset = self.source.offset(fault.at) + fault.shift
         if wrapped := wrapped_line(self.source.text, offset):  # which makes any other advice wrong
             return ParseError(fault.complaint + wrapped, self.source, offset)

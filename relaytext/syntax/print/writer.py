@@ -210,10 +210,12 @@ class _File:
         table, style = self.style.table, self.style
         frame = self._frame if style.as_read else None
         if table.has_entries:
+            from relaytext.syntax.print.metadata import metadata_text
+
             mark = "METADATA:" if frame and frame.header.startswith("v") else "#[metadata]"
             return [
                 f"\n{mark}\n",
-                *table.to_json(as_read=style.as_read, for_tvm=style.for_tvm),
+                *metadata_text(table.entries(), as_read=style.as_read, for_tvm=style.for_tvm),
                 "" if style.as_read else "\n",
             ]
         if frame and frame.trailer == "omitted":
