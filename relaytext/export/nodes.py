@@ -31,8 +31,6 @@ _WIDER = {
     "uint32": "int64",
 }
 _TAKE_BOOLS = frozenset({"And", "Equal", "NonZero", "Not", "Or", "Xor"})
-#: The nodes whose results on bools would differ once they are wider, since Relay's bools wrap.
-_SUM = frozenset({"Add", "CumSum", "Einsum", "MatMul", "Neg", "ReduceSum", "Sub"})
 _ONNX_DTYPES = {"float32": "float", "float64": "double"}
 
 
@@ -105,7 +103,7 @@ def _needs_widening(op: str, input_name: str, dtype: str) -> bool:
     if op in _MOVES or dtype not in _WIDER:
         return False
     if dtype == "bool":
-        return op not in _TAKE_BOOLS and op not in _SUM and input_name != "condition"
+        return op not in _TAKE_BOOLS and input_name != "condition"
     return not (op in ("Clip", "MaxPool") and dtype in ("int8", "uint8"))
 
 

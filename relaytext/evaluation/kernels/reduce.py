@@ -25,8 +25,7 @@ _REDUCED: dict[str, Any] = {
 @kernel(" ".join(_REDUCED))
 def reduced(call: Site, data: Array) -> Any:
     axes, keepdims = reduction(call)
-    combine: Any = numpy.logical_xor if (call.name, data.dtype.kind) == ("sum", "b") else _REDUCED[call.name]
-    return combine.reduce(data, axes, keepdims=keepdims)
+    return _REDUCED[call.name].reduce(data, axes, keepdims=keepdims)
 
 
 @kernel("argmax argmin")

@@ -26,15 +26,14 @@ def _overlaps(box: Array, others: Array) -> Any:
     return numpy.where(union > 0, shared / union, 0)
 
 
-def _survivors(boxes: Array, threshold: Any, most: int = -1, classes: Array | None = None) -> list[int]:
-    """The boxes, best first, that no better one of their class overlaps by the threshold or more."""
+def _survivors(boxes: Array, threshold: Any, most: int) -> list[int]:
+    """The boxes, best first, that no better one overlaps by the threshold or more."""
     kept: list[int] = []
     is_alive = numpy.ones(len(boxes), "bool")
     for at in range(len(boxes)):
         if is_alive[at] and (most <= 0 or len(kept) < most):
             kept.append(at)
-            is_beaten = _overlaps(boxes[at], boxes) >= threshold
-            is_alive &= ~(is_beaten if classes is None else is_beaten & (classes == classes[at]))
+            is_alive &= _overlaps(boxes[at], boxes) < threshold
     return kept
 
 
@@ -60,24 +59,39 @@ def get_valid_counts(call: Site, data: Array, threshold: Array) -> tuple[Array, 
 def non_max_suppression(
     call: Site, data: Array, counts: Array, indices: Array, most: Array, threshold: Array
 ) -> Any:
-    start, score_column, class_column = map(call.integer, ("coord_start", "score_index", "id_index"))
     boxes, chosen = numpy.full_like(data, -1), numpy.full(data.shape[:2], -1, "int32")
     totals = numpy.zeros((len(data), 1), "int32")
     for at, rows in enumerate(data):
         rows = rows[: max(int(counts[at]), 0)]
         order, kept = numpy.arange(len(rows)), numpy.arange(len(rows))
         if threshold > 0:
-            order = _best_first(rows[:, score_column])[: max(call.integer("top_k"), 0) or None]
+            order = _best_first(rows[:, call.integer("score_index")])[: max(call.integer("top_k"), 0) or None]
             rows = rows[order]
-            is_live = rows[:, score_column] > 0
-            if class_column >= 0:
-                is_live &= rows[:, class_column] >= 0
-            live = numpy.flatnonzero(is_live)
-            classes = None if call.flag("force_suppress") or class_column < 0 else rows[live, class_column]
-            kept = live[_survivors(rows[live, start : start + 4], threshold, int(most), classes)]
-        boxes[at, numpy.arange(len(kept)) if call.flag("invalid_to_bottom") else kept] = rows[kept]
+            kept = _unsuppressed(call, rows, int(most), threshold)
+        if call.flag("invalid_to_bottom") and not call.flag("return_indices"):
+            kept = kept[rows[kept, 0] >= 0]
+            boxes[at, : len(kept)] = rows[kept]
+        else:
+            boxes[at, kept] = rows[kept]
         chosen[at, : len(kept)], totals[at] = indices[at, order[kept]], len(kept)
     return (chosen, totals) if call.flag("return_indices") else boxes
+
+
+def _unsuppressed(call: Site, rows: Array, most: int, threshold: Array) -> Array:
+    """A row without a positive score takes no part, and one of a negative class beats no other."""
+    start, class_column = call.integer("coord_start"), call.integer("id_index")
+    boxes, takes_part = rows[:, start : start + 4], rows[:, call.integer("score_index")] > 0
+    classes = rows[:, class_column] if class_column >= 0 else numpy.zeros(len(rows))
+    is_kept, count = numpy.ones(len(rows), "bool"), 0
+    for at in range(len(rows)):
+        if count == most:
+            is_kept[at:] = False
+            break
+        if is_kept[at] and takes_part[at]:
+            count += 1
+            are_rivals = takes_part & (call.flag("force_suppress") | (classes == classes[at])) & (classes[at] >= 0)
+            is_kept[at + 1 :] &= ~(are_rivals & (_overlaps(boxes[at], boxes) >= threshold))[at + 1 :]
+    return numpy.flatnonzero(is_kept)
 
 
 def _selected(
@@ -87,11 +101,7 @@ def _selected(
     found = []
     for label, row in enumerate(scores):
         order = _best_first(row)[: (row > least_score).sum()]
-        kept = (
-            _survivors(boxes[order], overlap, most)
-            if overlap > 0
-            else range(len(order))[: max(most, 0) or None]
-        )
+        kept = _survivors(boxes[order], overlap, most) if overlap > 0 else []  # as in TVM
         found += [(label, int(order[at])) for at in kept]
     return found
 
@@ -155,6 +165,8 @@ def multibox_transform_loc(call: Site, probabilities: Array, locations: Array, a
     candidates = probabilities if keeps_background else probabilities[:, 1:]
     labels, scores = candidates.argmax(1), candidates.max(1)
     is_valid = scores >= numpy.float32(call.number("threshold"))
+    if keeps_background:  # a box that scores too low becomes background
+        labels, is_valid = labels * is_valid, numpy.ones_like(is_valid)
     rows = numpy.concatenate([labels[..., None], scores[..., None], boxes], -1)
     found = [
         _filled(each[valid], each.shape, -1, "float64") for each, valid in zip(rows, is_valid, strict=True)

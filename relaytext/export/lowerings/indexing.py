@@ -68,8 +68,8 @@ def gather_nd(call: Site, data: Term, indices: Term) -> Term:
 
 @lowering("scatter_elements")
 def scatter_elements(call: Site, data: Term, indices: Term, updates: Term) -> Term:
-    if (mode := call.text("reduction")) == "mean" or (mode == "add" and data.dtype == "bool"):
-        raise Refusal(f'ONNX has no scatter that does what "{mode}" does to {data.dtype}')
+    if (mode := call.text("reduction")) == "mean":
+        raise Refusal('ONNX has no scatter with the reduction "mean"')
     if updates.shape != indices.shape:
         for axis in range(data.rank):
             updates = updates.slice(axis, 0, indices.size(axis))

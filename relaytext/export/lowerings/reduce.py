@@ -33,8 +33,7 @@ def _exactly_reduced(call: Site, data: Term) -> Term:
     (axes, keepdims), dtype = reduction(call), data.dtype
     data = data.astype("int64")
     if call.name == "sum" and not dtype.endswith("64"):
-        total = node("ReduceSum", TensorType(call.made.shape, "int64"), data, axes, keepdims=int(keepdims))
-        return total % 2 if dtype == "bool" else total
+        return node("ReduceSum", TensorType(call.made.shape, "int64"), data, axes, keepdims=int(keepdims))
     for axis in axes:
         started = data.pad({axis: (1, 0)}, 0 if call.name == "sum" else 1)
         data = apply(f"cum{call.name}", started, axis=axis).take(vector([data.size(axis)]), axis)

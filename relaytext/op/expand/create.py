@@ -52,8 +52,8 @@ def ndarray_size(call: Site, data: Term) -> Term:
 def one_hot(call: Site, indices: Term, on: Term, off: Term, depth: Term | None = None) -> Term:
     axis, dtype = new_axis(call, indices.type), call.made.dtype
     places = counting(call.integer("depth") if depth is None else depth.reshape([]).astype("int64"))
-    places = places.along(axis, indices.rank + 1)
-    is_on = apply("equal", indices.astype("int64").expand_dims(axis), places)
+    indices = indices.widened() if indices.is_float else indices.astype("int64")  # 1.5 matches no place
+    is_on = apply("equal", indices.expand_dims(axis), places.astype(indices.dtype).along(axis, indices.rank + 1))
     return where(is_on, on.astype(dtype), off.astype(dtype))
 
 

@@ -106,7 +106,7 @@ def trunc_divide(call: Site, lhs: Term, rhs: Term) -> Term:
 
 @expansion("trunc_mod")
 def trunc_mod(call: Site, lhs: Term, rhs: Term) -> Term:
-    return apply("mod", lhs, rhs)
+    return lhs - apply("trunc_divide", lhs, rhs) * rhs
 
 
 @expansion("floor_divide")
