@@ -18,7 +18,11 @@ def session_of(model):
 def flat_inputs(name, value):
     if not isinstance(value, tuple):
         return {name: value}
-    return {key: each for at, field in enumerate(value) for key, each in flat_inputs(f"{name}.{at}", field).items()}
+    return {
+        key: each
+        for at, field in enumerate(value)
+        for key, each in flat_inputs(f"{name}.{at}", field).items()
+    }
 
 
 def run_exported(module, inputs):
@@ -28,11 +32,15 @@ def run_exported(module, inputs):
 
 def assert_exports_the_same(module, inputs=None):
     inputs = rt.random_inputs(module) if inputs is None else inputs
-    for got, wanted in zip(run_exported(module, inputs), tensors_in(rt.evaluate(module, inputs)), strict=True):
+    for got, wanted in zip(
+        run_exported(module, inputs), tensors_in(rt.evaluate(module, inputs)), strict=True
+    ):
         assert (got.dtype, got.shape) == (wanted.dtype, wanted.shape)
         if wanted.dtype.kind == "f":
             is_finite = numpy.isfinite(wanted)
-            scale = max(abs(wanted[is_finite]).max(initial=0), 1e-2) * (2e-2 if wanted.itemsize == 2 else 1e-4)
+            scale = max(abs(wanted[is_finite]).max(initial=0), 1e-2) * (
+                2e-2 if wanted.itemsize == 2 else 1e-4
+            )
             numpy.testing.assert_allclose(got[is_finite], wanted[is_finite], rtol=0, atol=scale)
         else:
             numpy.testing.assert_array_equal(got, wanted)

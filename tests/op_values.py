@@ -27,7 +27,11 @@ def inputs_of(module):
 
 
 def tensors_in(value):
-    return [each for field in value for each in tensors_in(field)] if isinstance(value, tuple | list) else [value]
+    return (
+        [each for field in value for each in tensors_in(field)]
+        if isinstance(value, tuple | list)
+        else [value]
+    )
 
 
 def digest(value):

@@ -87,10 +87,10 @@ def _outline(value: Any) -> object:
 
 def _first_step(call: Call, args: Sequence[Any]) -> Run:
     site, operator = site_of(call, [type_of_value(arg) for arg in args]), operator_of(call)
-    return partial(_users_kernel, site) if operator and operator.evaluate else Step(site)
+    return partial(_users_kernel, site) if operator and operator.evaluate else PreparedCall(site)
 
 
-class Step:
+class PreparedCall:
     """A call whose types are fixed. It is prepared on its first run, when it can see the values."""
 
     __slots__ = ("_site", "_run", "_read")
@@ -127,7 +127,7 @@ class Step:
             place: array.tobytes() for place, array in enumerate(_arrays_in(args)) if given[place].was_read
         }
         if isinstance(result, Instead):
-            step, kept = Step(result.site), [leaves.index(arg) for arg in result.args]
+            step, kept = PreparedCall(result.site), [leaves.index(arg) for arg in result.args]
             return lambda *args: step(*[args[at] for at in kept])
         return direct if direct and result is None else _Steps(given, conformed(result, site.result))
 
@@ -142,15 +142,17 @@ class _Steps:
         order = [term for term in steps_to(result) if term not in places]
         places |= {term: place for place, term in enumerate(order, len(given))}
         fixed: dict[Term, Array] = {}
-        self._steps: list[tuple[int, Step, Any]] = []
+        self._steps: list[tuple[int, PreparedCall, Any]] = []
         for term in order:
             if term.site is None:
                 assert term.value is not None
                 fixed[term] = _frozen(term.value)
             elif all(arg in fixed for arg in terms_in(term.args)):
-                fixed[term] = _frozen(Step(term.site)(*mapped(fixed.__getitem__, term.args)))
+                fixed[term] = _frozen(PreparedCall(term.site)(*mapped(fixed.__getitem__, term.args)))
             else:
-                self._steps.append((places[term], Step(term.site), mapped(places.__getitem__, term.args)))
+                self._steps.append(
+                    (places[term], PreparedCall(term.site), mapped(places.__getitem__, term.args))
+                )
         self._constants = [fixed.get(term) for term in order]
         self._result = mapped(places.__getitem__, result)
 

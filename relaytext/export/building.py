@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
-from relaytext.evaluation.calls import Step
+from relaytext.evaluation.calls import PreparedCall
 from relaytext.export.lowerings import lowering
-from relaytext.export.nodes import OnnxNode, Output, Subgraph
+from relaytext.export.nodes import NodeOutput, OnnxNode, Subgraph
 from relaytext.ir import Expr, TensorType, TupleType, Type
 from relaytext.op.expand import expansion, normal_form
 from relaytext.op.expand.terms import Instead, Term, conformed, constant, mapped, steps_to, terms_in
@@ -21,7 +21,7 @@ _SMALL = 4096
 _MOST_COPIED = 2**26
 
 
-class Builder:
+class GraphBuilder:
     """Adds nodes to ``graph``, each with the ``origin`` that is current."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Builder:
     def call(self, site: Site, args: Sequence[Any]) -> Any:
         """The value of a call: constants, outputs of nodes, or a tuple of them."""
         if self._folds(site, args):
-            return mapped(constant, Step(site)(*mapped(lambda term: term.value, args)))
+            return mapped(constant, PreparedCall(site)(*mapped(lambda term: term.value, args)))
         for table in (normal_form, lowering, expansion):
             if (way := table.get(site.name)) and (result := way(site, *args)) is not None:
                 if isinstance(result, Instead):
@@ -59,13 +59,13 @@ class Builder:
                 done[term] = self.call(term.site, mapped(done.__getitem__, term.args))
                 _keep_known_sizes(done[term], term.type)
                 continue
-            if isinstance(term, Output) and term.node.origin is None:
+            if isinstance(term, NodeOutput) and term.node.origin is None:
                 term.node.inputs = [done[each] for each in term.node.inputs]
                 self.add(term.node)
             done[term] = term
         return mapped(done.__getitem__, value)
 
-    def add(self, node: OnnxNode) -> list[Output]:
+    def add(self, node: OnnxNode) -> list[NodeOutput]:
         """Add a node whose inputs are in the graph."""
         node.origin = self.origin
         for output in node.outputs:

@@ -54,7 +54,7 @@ class OnnxNode:
         self, op: str, types: Sequence[TensorType], inputs: Sequence[Term | None], attrs: dict[str, Any]
     ) -> None:
         self.op, self.inputs, self.attrs = op, inputs, attrs
-        self.outputs = [Output(type_, self) for type_ in types]
+        self.outputs = [NodeOutput(type_, self) for type_ in types]
         is_newer = op.startswith("Bitwise") or attrs.get("reduction") in ("min", "max")
         self.opset = OPSET + 1 if is_newer else OPSET
         #: The expression that it comes from, once it is in a graph.
@@ -65,7 +65,7 @@ class OnnxNode:
         return [value for value in self.attrs.values() if isinstance(value, Subgraph)]
 
 
-class Output(Term):
+class NodeOutput(Term):
     """A result of a node. Until that is in a graph, its ``args`` are the node's inputs."""
 
     __slots__ = ("node",)

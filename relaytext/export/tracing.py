@@ -16,11 +16,11 @@ from typing import Any, Literal, NamedTuple
 import numpy
 
 from relaytext.errors import RelayValueError
-from relaytext.evaluation.code import ITSELF, Block, Closure, Code, BlockStep
+from relaytext.evaluation.code import ITSELF, Block, BlockStep, Closure, Code
 from relaytext.evaluation.primitives import chosen_branch
 from relaytext.evaluation.values import Reference
-from relaytext.export.building import Builder
-from relaytext.export.nodes import OnnxNode, Output, Subgraph
+from relaytext.export.building import GraphBuilder
+from relaytext.export.nodes import NodeOutput, OnnxNode, Subgraph
 from relaytext.ir import Call, Constant, Expr, If, Op, RefCreate, RefWrite, TensorType, TupleType, Type
 from relaytext.op.expand.elementwise import IDENTITIES
 from relaytext.op.expand.terms import Term, constant, mapped, type_of_terms
@@ -57,7 +57,7 @@ class _NotALoop(Exception):
 
 class Tracer:
     def __init__(self) -> None:
-        self.builder = Builder()
+        self.builder = GraphBuilder()
         #: Why each node that cannot be exported cannot.
         self.problems: dict[Expr, str] = {}
         #: The names of the weights.
@@ -262,7 +262,7 @@ class Tracer:
         body.outputs = [goes_on_again, *(leaves_of(following)[at] for at in carried)]
         given = [None, goes_on, *(first[at] for at in carried)]
         outputs = self.builder.add(OnnxNode("Loop", list(carried.values()), given, {"body": body}))
-        last: dict[int, Output] = dict(zip(carried, outputs, strict=True))
+        last: dict[int, NodeOutput] = dict(zip(carried, outputs, strict=True))
         state = [last.get(at, leaf) for at, leaf in enumerate(first)]
         result = yield self._part(closure, "result", _with_leaves(args, state))
         if result is _NEVER:

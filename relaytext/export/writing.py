@@ -10,7 +10,7 @@ import onnx
 from onnx import helper
 
 from relaytext import __version__
-from relaytext.export.nodes import OPSET, OnnxNode, Output, Subgraph
+from relaytext.export.nodes import OPSET, NodeOutput, OnnxNode, Subgraph
 from relaytext.ir import Call, Expr, Opaque
 from relaytext.ir.order import post_order
 from relaytext.ir.short import shown_size
@@ -83,7 +83,7 @@ class ModelWriter:
         results, copies = [], []
         for at, term in enumerate(graph.outputs):
             results.append(self._values.fresh(f"{output_name}_{at}" if graph.outputs[1:] else output_name))
-            if isinstance(term, Output) and term.node in own and term not in self._names:
+            if isinstance(term, NodeOutput) and term.node in own and term not in self._names:
                 self._names[term] = results[-1]
             else:  # a graph can give only what its own nodes make, and each value once
                 copies.append((term, results[-1]))
@@ -159,7 +159,7 @@ def described_tensor(name: str, array: Array) -> onnx.TensorProto:
 
 
 def _makers(terms: Any) -> list[OnnxNode]:
-    return [term.node for term in terms if isinstance(term, Output)]
+    return [term.node for term in terms if isinstance(term, NodeOutput)]
 
 
 def _needed_by(node: OnnxNode) -> list[OnnxNode]:

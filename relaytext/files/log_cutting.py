@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from relaytext.files.log_lines import Window
+from relaytext.files.log_lines import LineWindow
 from relaytext.syntax.parse.dumps import DUMP_START
 
 _PROSE = re.compile(r"^\W*[A-Za-z]+:? [A-Za-z]{2}|[0-9]:[0-9]{2}:[0-9]{2}")
@@ -38,7 +38,7 @@ def indent_of(line: str) -> int:
 class DumpCutter:
     """Takes the lines of one dump. What follows the dump on its last line is put back for the next search."""
 
-    def __init__(self, lines: Window, row: int, column: int) -> None:
+    def __init__(self, lines: LineWindow, row: int, column: int) -> None:
         self._lines, self._row, self._first_row = lines, row, row
         self._taken: list[str] = []
         lead = lines[row][:column]

@@ -148,7 +148,7 @@ def _message_start(line: str) -> int | None:
     return start.start() if start else None
 
 
-class Window:
+class LineWindow:
     """The lines by their row, from the dump that is being read on. A log need not fit in memory."""
 
     def __init__(self, lines: Iterator[Line]) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from relaytext.errors import ParseError, RelayTypeError, Source
 from relaytext.files.log_cutting import DumpCutter, indent_of
-from relaytext.files.log_lines import Window, lines_of
+from relaytext.files.log_lines import LineWindow, lines_of
 from relaytext.ir import Module
 from relaytext.syntax.grammar.lexer import is_comment, lexer_for
 from relaytext.syntax.parse.dumps import DUMP_START
@@ -55,7 +55,7 @@ def read_log(text: str | io.TextIOBase, *, name: str | None = None) -> Iterator[
     """
     if not isinstance(text, (str, io.TextIOBase)):
         raise RelayTypeError(f"expected a log as a str or an open text file, not {type(text).__name__}")
-    lines = Window(lines_of(plain_text(text).split("\n") if isinstance(text, str) else text))
+    lines = LineWindow(lines_of(plain_text(text).split("\n") if isinstance(text, str) else text))
     between: deque[str] = deque(maxlen=_LABEL_LINES)
     row, is_last_broken = 0, False
     #: Whether the lines may be the rest of a dump that was broken off, which has been reported.
@@ -85,7 +85,7 @@ def read_log(text: str | io.TextIOBase, *, name: str | None = None) -> Iterator[
         del dump
 
 
-def _start(lines: Window, row: int, fragments: bool) -> int | None:
+def _start(lines: LineWindow, row: int, fragments: bool) -> int | None:
     """The column where a dump starts in a line, unless the line only quotes a piece of one."""
     line = lines[row]
     starts = [DUMP_START.search(line)]

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from relaytext.ir import TensorType
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from relaytext.errors import RelayValueError
-from relaytext.ir import Call, Type
+from relaytext.ir import Call, TensorType, Type
 from relaytext.ir.agreement import types_agree
 from relaytext.ir.attrs import as_written
 from relaytext.ir.short import shown
@@ -18,7 +16,6 @@ from relaytext.op.rules import rule_for
 from relaytext.op.site import NoRule, Pending, Rule, Site
 from relaytext.op.sizes import Refusal
 from relaytext.wording import clip, counted, near_miss
-
 
 _PLAIN_SIZES = frozenset({int})
 

@@ -39,7 +39,7 @@ def test_every_operator_that_can_be_computed_has_a_pinned_value():
         ('take(%x, %i, mode="fast")', "index 5 is out of range"),
         ("gather(%x, negative(%i), axis=0)", "index -5 is out of range"),
         ("dyn.reshape(%x, %i, newshape=[])", "has 2 elements"),
-        ("dyn.zeros(%i * 1000000, dtype=\"int8\")", "too large for memory"),
+        ('dyn.zeros(%i * 1000000, dtype="int8")', "too large for memory"),
         ("nn.softmax(%x, axes=0)", "no attribute axes here, so its meaning is not known; did you mean axis?"),
         ("npu.pack(%x)", "neither an operator of TVM 0.19 nor a registered one"),
         ("left_shift(%x, %x)", "is not defined for"),
@@ -52,7 +52,9 @@ def test_what_is_undefined_is_one_error_at_its_call(body, words):
 
 
 def test_a_call_is_prepared_again_when_a_size_or_a_shape_argument_changes():
-    module = rt.parse("fn (%x: Tensor[(?), int32], %s: Tensor[(2), int64]) { dyn.reshape(%x, %s, newshape=[]) }")
+    module = rt.parse(
+        "fn (%x: Tensor[(?), int32], %s: Tensor[(2), int64]) { dyn.reshape(%x, %s, newshape=[]) }"
+    )
     for length, shape in [(6, (2, 3)), (6, (3, 2)), (4, (2, 2)), (6, (2, 3))]:
         assert rt.evaluate(module, [list(range(length)), list(shape)]).shape == shape
 
@@ -75,7 +77,7 @@ def test_integer_products_are_exact_and_wrap_at_any_size(largest):
 def test_erf_is_as_precise_as_float32_near_zero_and_far_from_it():
     x = numpy.concatenate([numpy.geomspace(1e-20, 6, 70_000), [numpy.inf]]).astype("float32")
     exact = value_of("fn (%x: Tensor[(?), float64]) { erf(%x) }", x=x.astype("float64"))
-    assert numpy.allclose(value_of("fn (%x: Tensor[(?), float32]) { erf(-%x) }", x=x), -exact, 6e-7, 0)
+    assert numpy.allclose(value_of("fn (%x: Tensor[(?), float32]) { erf(negative(%x)) }", x=x), -exact, 6e-7, 0)
 
 
 def test_nan_is_false_as_a_bool_and_stays_nan_in_a_maximum():
@@ -93,7 +95,9 @@ def test_weights_in_groups_and_padded_blocks_give_the_values_of_plain_ones():
         ("reshape(%w, newshape=[2, 3, 2, 2, 2])", "GOIHW"),
         ('layout_transform(%w, src_layout="OIHW", dst_layout="OHWI4o")', "OHWI4o"),
     ]:
-        rt.assert_same_values(plain, rt.parse(f'{head} {{ nn.conv2d(%x, {weight}, {attrs}, kernel_layout="{layout}") }}'))
+        rt.assert_same_values(
+            plain, rt.parse(f'{head} {{ nn.conv2d(%x, {weight}, {attrs}, kernel_layout="{layout}") }}')
+        )
 
 
 @pytest.fixture

@@ -8,6 +8,9 @@ from op_values import CASES, assert_digest, every_value, inputs_of
 from support import ROOT
 
 import relaytext as rt
+from relaytext.export.lowerings import lowering
+from relaytext.ir.ops import operators
+from relaytext.op.expand import expansion, normal_form
 from relaytext.testing import strategies
 
 
@@ -23,21 +26,20 @@ def test_a_call_is_refused_at_its_place_or_has_its_pinned_value(module, wanted, 
         result = run_exported(module, inputs)
     except rt.ExportError as error:
         assert [problem.node.op_name for problem in error.problems] == [body.op_name]  # noqa: PT017
-        assert f"`{body.op_name}`" in (ROOT / "docs/onnx.md").read_text("utf-8").partition("## What is refused")[2]
+        assert (
+            f"`{body.op_name}`"
+            in (ROOT / "docs/onnx.md").read_text("utf-8").partition("## What is refused")[2]
+        )
     else:
         assert_digest(result, wanted)
 
 
 def test_the_manual_lists_the_operators_that_never_export():
-    from relaytext.export.lowerings import lowering
-    from relaytext.ir.ops import operators
-    from relaytext.op.expand import expansion, normal_form
-
     has_a_way = {name for name in operators() if lowering.get(name) or expansion.get(name)}
     has_a_way |= {name for name in operators() if normal_form.get(name) and re.search("^dyn|NCHWc", name)}
     section = (ROOT / "docs/onnx.md").read_text("utf-8").partition("### Operators that never export")[2]
     listed = set(re.findall(r"`([\w.]+)`", section.partition("\n#")[0]))
-    assert listed == operators().keys() - has_a_way - {"call_lowered"}
+    assert listed == operators().keys() - has_a_way
     assert f"{len(has_a_way)} of TVM's" in (ROOT / "docs/onnx.md").read_text("utf-8")
     assert has_a_way <= {case.id for case in CASES}
 
@@ -45,7 +47,15 @@ def test_the_manual_lists_the_operators_that_never_export():
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int32", "uint32", "int64"])
 @pytest.mark.parametrize(
     "body",
-    ["sum(%x)", "prod(%x)", "%x * %x", "mod(%x, %y)", "floor_divide(%x, %y)", "right_shift(%x, %y)", "max(%x)"],
+    [
+        "sum(%x)",
+        "prod(%x)",
+        "%x * %x",
+        "mod(%x, %y)",
+        "floor_divide(%x, %y)",
+        "right_shift(%x, %y)",
+        "max(%x)",
+    ],
 )
 def test_integers_wrap_and_round_as_in_relay_up_to_their_limits(dtype, body):
     limits, type_ = numpy.iinfo(dtype), f"Tensor[(4), {dtype}]"

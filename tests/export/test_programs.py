@@ -8,6 +8,7 @@ from support import CORPUS
 
 import relaytext as rt
 from relaytext.export import model
+from relaytext.transform.filling import with_random_constants
 
 X = "%x: Tensor[(3), float32]"
 LAYER = """def @main(%x: Tensor[(?, 20), float32], %w: Tensor[(20, 20), float32]) {
@@ -31,7 +32,11 @@ def kinds(exported):
 
 def test_the_graph_has_one_node_for_a_layer_with_the_programs_names():
     graph = rt.to_onnx(rt.parse(LAYER)).graph
-    assert [(node.op_type, node.name) for node in graph.node[:3]] == [("Gemm", "fc"), ("Relu", "act"), ("Gemm", "fc_1")]
+    assert [(node.op_type, node.name) for node in graph.node[:3]] == [
+        ("Gemm", "fc"),
+        ("Relu", "act"),
+        ("Gemm", "fc_1"),
+    ]
     assert [each.name for each in graph.input] == ["x", "w"]
     assert [each.name for each in graph.output] == [f"output_{at}" for at in range(4)]
     assert graph.input[0].type.tensor_type.shape.dim[0].dim_param == "x_size_0"
@@ -60,11 +65,14 @@ def test_a_function_that_ends_by_calling_itself_is_a_loop_of_what_changes(turns)
         f"fn ({X}) {{ if (sum(%x) > 0f) {{ (%x, exp(%x)) }} else {{ (%x, %x) }} }}",
         f"fn ({X}) {{ let %r = ref(%x); let %_ = ref_write(%r, exp(ref_read(%r))); ref_read(%r) + %x }}",
         f"fn ({X}) {{ let %twice = fn (%f, %v) {{ %f(%f(%v)) }}; %twice(fn (%y) {{ %y * %x }}, %x) }}",
-        f'fn ({X}) {{ fn (%y, Primitive=1) {{ device_copy(tanh(%y), src_virtual_device="cpu:0", dst_virtual_device="cuda:0") }}(%x) }}',  # noqa: E501
-        f"type O {{ Some(Tensor[(3), float32]), No }}\ndef @main({X}) {{ match (Some(%x)) {{ No => %x, Some(%y) => exp(%y) }} }}",  # noqa: E501
+        f"""fn ({X}) {{ fn (%y, Primitive=1) {{
+          device_copy(tanh(%y), src_virtual_device="cpu:0", dst_virtual_device="cuda:0") }}(%x) }}""",
+        f"""type O {{ Some(Tensor[(3), float32]), No }}
+        def @main({X}) {{ match (Some(%x)) {{ No => %x, Some(%y) => exp(%y) }} }}""",
         "fn (%p: (float32, Tensor[(2), float32])) { %p.0 * %p.1 }",
         "fn (%x: Tensor[(?, ?, 4), float32]) { reshape(%x, newshape=[-3, -4, 2, -1]) + mean(%x) }",
-        'fn (%x: Tensor[(?, 2, ?, 3), float32]) { layout_transform(%x, src_layout="NCHW", dst_layout="NHWC2c") }',
+        "fn (%x: Tensor[(?, 2, ?, 3), float32]) { "
+        'layout_transform(%x, src_layout="NCHW", dst_layout="NHWC2c") }',
         'fn (%x: Tensor[(?, 3), float32]) { dyn.reshape(%x, reverse(shape_of(%x, dtype="int64"), axis=0)) }',
     ],
 )
@@ -76,8 +84,6 @@ def test_a_program_computes_the_same(text):
 
 @pytest.mark.parametrize("file", sorted(CORPUS.glob("networks/*.relay")), ids=lambda path: path.stem)
 def test_a_network_computes_the_same(file):
-    from relaytext.transform.params import with_random_constants
-
     assert_exports_the_same(with_random_constants(rt.load(file), 0))
 
 
@@ -99,7 +105,12 @@ def test_one_error_lists_each_call_that_cannot_go():
     with pytest.raises(rt.ExportError) as caught:
         rt.to_onnx(rt.parse(text))
     assert [problem.location.line for problem in caught.value.problems] == [2, 4, 5, 6, 7]
-    for words in ("no recursion", "npu.pack is not an operator", "unique: ONNX has no", "meta[relay.Constant][0]"):
+    for words in (
+        "no recursion",
+        "npu.pack is not an operator",
+        "unique: ONNX has no",
+        "meta[relay.Constant][0]",
+    ):
         assert words in str(caught.value)
 
 
@@ -109,7 +120,7 @@ def test_one_error_lists_each_call_that_cannot_go():
         ("fn (%x) { %x }", "%x has no type"),
         (f"fn ({X}) {{ () }}", "one or more tensors"),
         (f"fn ({X}) {{ fn () {{ %x }} }}", "one or more tensors"),
-        ("fn (%c: bool) { let %r = ref(1); let %_ = if (%c) { ref_write(%r, 2) } else { () }; ref_read(%r) }", "written within a branch"),  # noqa: E501
+        ("fn (%c: bool) { let %r = ref(1); if (%c) { ref_write(%r, 2) } else { () } }", "within a branch"),
         ("def @main(%n: int32) -> int32 { @main(%n + 1) }", "never ends"),
         ("fn (%c: bool) {" + "if (%c) {" * 31 + "1" + "} else { 2 }" * 31 + "}", "more than 30 deep"),
     ],
@@ -153,4 +164,6 @@ def test_weights_that_are_too_large_for_the_model_go_beside_it(tmp_path, monkeyp
 
 def test_without_onnx_the_error_names_the_extra():
     script = "import sys, relaytext as rt; sys.modules['onnx'] = None; rt.to_onnx(rt.parse('1'))"
-    assert '".[onnx]"' in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    assert (
+        '".[onnx]"' in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stderr
+    )

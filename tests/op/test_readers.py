@@ -16,7 +16,9 @@ def type_of(params, body):
 
 
 def errors(params, body):
-    return [each.message for each in rt.check(rt.parse(f"fn ({params}) {{ {body} }}")) if each.severity == "error"]
+    return [
+        each.message for each in rt.check(rt.parse(f"fn ({params}) {{ {body} }}")) if each.severity == "error"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -30,11 +32,19 @@ def errors(params, body):
         (IMAGE, "squeeze(%x, axis=[0, -4])", "(4, 6, 6)"),
         (IMAGE, "strided_slice(%x, begin=[0, 3], end=[1], strides=[1, -1, -2])", "(1, 3, 3, 6)"),
         (IMAGE, 'strided_slice(%x, begin=[0, -7], end=[1, 5], slice_mode="size")', "(1, 2, 6, 6)"),
-        (f"{IMAGE}, %v: Tensor[(1, 1, 1), float32]", "nn.pad(%x, %v, pad_width=[[0, 0], [0, 1], [0, 0], [0, 0]])", "(1, 5, 6, 6)"),
-        (f"{IMAGE}, %w: Tensor[(2, 2, 3, 2, 2), float32]", 'nn.conv2d_transpose(%x, %w, groups=2, kernel_layout="GIOHW")', "(1, 6, 7, 7)"),
+        (
+            f"{IMAGE}, %v: Tensor[(1, 1, 1), float32]",
+            "nn.pad(%x, %v, pad_width=[[0, 0], [0, 1], [0, 0], [0, 0]])",
+            "(1, 5, 6, 6)",
+        ),
+        (
+            f"{IMAGE}, %w: Tensor[(2, 2, 3, 2, 2), float32]",
+            'nn.conv2d_transpose(%x, %w, groups=2, kernel_layout="GIOHW")',
+            "(1, 6, 7, 7)",
+        ),
         (f"{IMAGE}, %i: Tensor[(1, 2, 2, 2), int32]", "scatter_elements(%x, %i, %x, axis=1)", "(1, 4, 6, 6)"),
     ],
-)  # fmt: skip
+)
 def test_an_odd_call_that_tvm_runs_has_tvms_shape(params, body, shape):
     assert type_of(params, body) == f"Tensor[{shape}, float32]"
 
@@ -88,7 +98,9 @@ def test_a_tiled_weight_leaves_a_call_its_recorded_type_only_if_it_is_large_enou
 
 @pytest.mark.parametrize(("recorded", "length"), [(6, 6), (7, 7), (5, 7)])
 def test_a_range_keeps_its_recorded_length_where_the_sixth_digit_explains_it(recorded, length):
-    bounds = ", ".join(f"{key}=meta[relay.Constant][{at}]" for at, key in enumerate(("start", "stop", "step")))
+    bounds = ", ".join(
+        f"{key}=meta[relay.Constant][{at}]" for at, key in enumerate(("start", "stop", "step"))
+    )
     text = f'arange(0f, 5f, 0.833333f, {bounds}, dtype="float32") /* ty=Tensor[({recorded}), float32] */'
     typed = rt.infer_types(main_of(f"fn () {{ {text} }}"))
     assert typed.ret_type.shape == (length,)

@@ -3,7 +3,7 @@
 A kernel gets the call and its arguments, and its result is cast to the call's dtype.
 """
 
-from relaytext.op.expand import Table
+from relaytext.op.expand import OperatorTable
 
 _FAMILIES = (
     "convolution", "create", "elementwise", "image", "indexing", "layers", "pooling", "reduce", "shapes",
@@ -11,6 +11,6 @@ _FAMILIES = (
 )  # fmt: skip
 
 #: It computes, so it gets half floats as float32.
-kernel = Table(__name__, _FAMILIES)
+kernel = OperatorTable(__name__, _FAMILIES)
 #: It only moves elements or looks at shapes, so it gets its arguments as they are.
-moving_kernel = Table(__name__, _FAMILIES)
+moving_kernel = OperatorTable(__name__, _FAMILIES)

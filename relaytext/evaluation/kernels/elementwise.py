@@ -12,7 +12,7 @@ from relaytext.op.arrays import Array, dtype_named
 from relaytext.op.site import Site
 from relaytext.op.sizes import Refusal
 
-_SAME_NAME = """abs add bitwise_and bitwise_not bitwise_or bitwise_xor ceil cos cosh equal exp floor
+_SAME_NAME = """abs bitwise_and bitwise_not bitwise_or bitwise_xor ceil cos cosh equal exp floor
     greater greater_equal isfinite isinf isnan less less_equal log log10 log2 logical_and logical_not
     logical_or logical_xor maximum minimum multiply not_equal sign sin sinh sqrt tan tanh trunc"""
 _UFUNCS = {name: getattr(numpy, name) for name in _SAME_NAME.split()}
@@ -30,6 +30,11 @@ def ufunc(call: Site, *args: Array) -> Any:
 @kernel(" ".join(_ROUNDING))
 def rounded(call: Site, data: Array) -> Any:
     return _UFUNCS[call.name](data) if data.dtype.kind == "f" else data
+
+
+@kernel("add")
+def add(call: Site, lhs: Array, rhs: Array) -> Any:
+    return lhs ^ rhs if lhs.dtype.kind == "b" else lhs + rhs  # a bool is an integer of one bit, and wraps
 
 
 @kernel("subtract")

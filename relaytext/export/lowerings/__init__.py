@@ -4,7 +4,7 @@ A lowering gets the call and a term for each argument, and gives terms. Where ON
 something else, it gives None, which leaves the call to its expansion.
 """
 
-from relaytext.op.expand import Table
+from relaytext.op.expand import OperatorTable
 
 _FAMILIES = (
     "convolution",
@@ -18,7 +18,7 @@ _FAMILIES = (
     "shapes",
 )
 
-lowering = Table(__name__, _FAMILIES)
+lowering = OperatorTable(__name__, _FAMILIES)
 
 #: The floats that runtimes have convolutions, pools and norms for.
 COMMON_FLOATS = ("float32", "float16", "bfloat16")

@@ -33,6 +33,8 @@ def same_node(call: Site, *args: Term) -> Term:
         return apply("erf", args[0].astype("float32"))
     if args[0].dtype == "float64" and call.name in _ONLY_FLOAT32.split():
         raise Refusal(f"onnxruntime has no {_NODES[call.name]} for float64")
+    if args[0].dtype == "bool" and call.name == "add":
+        return node("Xor", call.made, *args)
     return node(_NODES[call.name], call.made, *args)
 
 

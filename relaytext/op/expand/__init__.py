@@ -21,7 +21,7 @@ _FAMILIES = (
 )  # fmt: skip
 
 
-class Table:
+class OperatorTable:
     """A function for each of some operators, from the modules of a package, which load on first use."""
 
     def __init__(self, package: str, families: tuple[str, ...]) -> None:
@@ -42,5 +42,5 @@ class Table:
         return self._functions.get(name)
 
 
-normal_form = Table(__name__, _FAMILIES)
-expansion = Table(__name__, _FAMILIES)
+normal_form = OperatorTable(__name__, _FAMILIES)
+expansion = OperatorTable(__name__, _FAMILIES)

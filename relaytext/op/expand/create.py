@@ -53,7 +53,9 @@ def one_hot(call: Site, indices: Term, on: Term, off: Term, depth: Term | None =
     axis, dtype = new_axis(call, indices.type), call.made.dtype
     places = counting(call.integer("depth") if depth is None else depth.reshape([]).astype("int64"))
     indices = indices.widened() if indices.is_float else indices.astype("int64")  # 1.5 matches no place
-    is_on = apply("equal", indices.expand_dims(axis), places.astype(indices.dtype).along(axis, indices.rank + 1))
+    is_on = apply(
+        "equal", indices.expand_dims(axis), places.astype(indices.dtype).along(axis, indices.rank + 1)
+    )
     return where(is_on, on.astype(dtype), off.astype(dtype))
 
 

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from relaytext.ir.agreement import types_agree
-from relaytext.ir.short import shown
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,7 +9,9 @@ from typing import Any, NamedTuple
 import numpy
 
 from relaytext.ir import Call, Op, Type
+from relaytext.ir.agreement import types_agree
 from relaytext.ir.attrs import TYPE_KEY
+from relaytext.ir.short import shown
 from relaytext.op.arrays import Array
 from relaytext.op.expand import normal_form
 from relaytext.op.expand.terms import Instead, Term
@@ -95,7 +94,9 @@ def _round_sizes_away(call: Site, attrs: dict[str, Any]) -> bool:
 
 def _twins_site(call: Site, twin: Twin) -> Site:
     """This refuses values that do not suit the call."""
-    site = made_site(twin.name, [call.type(role) for role, at in call.roles.items() if at in twin.kept], twin.attrs)
+    site = made_site(
+        twin.name, [call.type(role) for role, at in call.roles.items() if at in twin.kept], twin.attrs
+    )
     if not types_agree(site.result, call.result):
         raise Refusal(f"these values make it {shown(site.result)}, but its type is {shown(call.result)}")
     return site
