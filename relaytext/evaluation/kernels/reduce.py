@@ -7,10 +7,11 @@ from typing import Any
 import numpy
 
 from relaytext.evaluation.kernels import kernel
-from relaytext.op.arrays import Array
+from relaytext.op.arrays import Array, lowest
 from relaytext.op.expand.reduce import is_exclusive
 from relaytext.op.read.axes import reduction
 from relaytext.op.site import Site
+from relaytext.op.sizes import numbers
 
 _REDUCED: dict[str, Any] = {
     "all": numpy.logical_and,
@@ -25,6 +26,10 @@ _REDUCED: dict[str, Any] = {
 @kernel(" ".join(_REDUCED))
 def reduced(call: Site, data: Array) -> Any:
     axes, keepdims = reduction(call)
+    if call.name in ("max", "min") and not data.size:
+        least = lowest(data.dtype.name)
+        most = -least if data.dtype.kind == "f" else ~data.dtype.type(least)
+        return numpy.full(numbers(call.made.shape), least if call.name == "max" else most)
     return _REDUCED[call.name].reduce(data, axes, keepdims=keepdims)
 
 

@@ -61,7 +61,9 @@ def static_twin(call: Site, value_at: Callable[[int], Array | None]) -> Twin | N
     for role, key in moved.items():
         if role == "roi" and resize(call).coordinates != "tf_crop_and_resize":
             attrs[key] = (0.0,) * 4
-        elif (value := value_at(call.roles[role])) is None:
+        elif (value := value_at(call.roles[role])) is None or (
+            role == "size" and (value != value.astype("int64")).any()
+        ):
             return None
         else:
             attrs[key] = _as_attribute(value, key, fields[key].type)

@@ -15,7 +15,7 @@ from relaytext.op.expand.terms import Size, Term, apply, as_term, constant, coun
 from relaytext.op.read.resizing import Resize, image_layout, resize
 from relaytext.op.read.slices import blocks
 from relaytext.op.site import Site
-from relaytext.op.sizes import numbers
+from relaytext.op.sizes import number, numbers
 
 
 @normal_form(
@@ -34,10 +34,11 @@ def with_channels_first(call: Site, data: Term, *others: Term) -> Term | None:
 # Resizing. TVM works out the positions in float32, and where they are rounded, its last bit counts.
 
 
-def _positions(found: Resize, extent: Size, length: Size, region: Sequence[Any]) -> Term:
-    """Where each of ``length`` results lies among ``extent`` elements."""
-    at, old, new = counting(length, "float32"), as_term(extent, "float32"), as_term(length, "float32")
-    gaps = apply("maximum", new - 1, 1)
+def _positions(found: Resize, extent: Size, length: float | Term, region: Sequence[Any]) -> Term:
+    """Where each result lies among ``extent`` elements. A ``length`` with a fraction still sets the scale."""
+    at = counting(length.astype("int64") if isinstance(length, Term) else int(length), "float32")
+    old, new = as_term(extent, "float32"), as_term(length, "float32")
+    gaps = where(new > 1, new - 1, 1)
     if found.coordinates == "asymmetric":
         return at * (old / new)
     if found.coordinates == "align_corners":
@@ -98,7 +99,7 @@ def _resampled(found: Resize, data: Term, axis: int, positions: Term) -> Term:
     return result
 
 
-def _resized(found: Resize, data: Term, lengths: Sequence[Size], roi: Sequence[Any]) -> Term:
+def _resized(found: Resize, data: Term, lengths: Sequence[float | Term], roi: Sequence[Any]) -> Term:
     extents, is_cropped = data.sizes, found.coordinates == "tf_crop_and_resize"
     if (found.method != "nearest_neighbor" or is_cropped) and data.dtype != "float64":
         data = data.astype("float32")
@@ -115,13 +116,13 @@ def _resized(found: Resize, data: Term, lengths: Sequence[Size], roi: Sequence[A
 
 @expansion("image.resize1d image.resize2d image.resize3d nn.upsampling nn.upsampling3d")
 def resized(call: Site, data: Term) -> Term:
-    found, lengths = resize(call), []
+    found = resize(call)
+    lengths: list[Size] = []
     for axis, (letter, size) in enumerate(found.sizes.items(), 2):
         if isinstance(size, int) or "upsampling" not in call.name:
-            lengths.append(numbers([size])[0])
+            lengths.append(number(size))
         else:
-            scale = call.number(f"scale_{letter.lower()}")
-            lengths.append(_scaled(data.size(axis), constant(scale, "float32")))  # type: ignore[arg-type]
+            lengths.append(_scaled(data.size(axis), constant(call.number(f"scale_{letter.lower()}"))))
     return _resized(found, data, lengths, found.roi)
 
 
@@ -137,7 +138,8 @@ def resized_at_run_time(call: Site, data: Term, *args: Term) -> Term:
     if "upsampling" in call.name:
         lengths = [_scaled(data.size(axis), scale) for axis, scale in enumerate(args, 2)]
     else:
-        lengths = [args[0].astype("int64").take(at, 0) for at in range(2)]
+        known = args[0].known()
+        lengths = [args[0].take(at, 0) for at in range(2)] if known is None else known.tolist()
         roi = [args[1].take(at, 0) for at in range(4)] if found.coordinates == "tf_crop_and_resize" else ()
     return packed(_resized(found, data, lengths, roi), plain, layout)
 

@@ -43,7 +43,7 @@ _WORDS = {
     "image.resize2d": _RESIZE,
     "image.resize3d": _RESIZE,
     "meshgrid": {"indexing": "ij xy"},
-    "nn.depth_to_space": {"mode": "DCR CDR"},
+    "nn.depth_to_space": {"mode": "DCR CDR CRD"},  # the last is ONNX's name for the second
     "nn.mirror_pad": {"mode": "SYMMETRIC REFLECT"},
     "nn.nll_loss": {"reduction": "mean sum none"},
     "nn.pad": {"pad_mode": "constant edge reflect"},
