@@ -4,7 +4,7 @@ import numpy
 import pytest
 from exporting import assert_exports_the_same, run_exported
 from hypothesis import event, given, reject, settings
-from op_values import CASES, assert_digest, every_value, inputs_of
+from op_values import CASES, assert_digest, every_value, inputs_of, tensors_in
 from support import ROOT
 
 import relaytext as rt
@@ -55,6 +55,9 @@ def test_the_manual_lists_the_operators_that_never_export():
         "floor_divide(%x, %y)",
         "right_shift(%x, %y)",
         "max(%x)",
+        "minimum(%x, %y)",
+        "sign(%x)",
+        "clip(%x, a_min=1, a_max=9)",
     ],
 )
 def test_integers_wrap_and_round_as_in_relay_up_to_their_limits(dtype, body):
@@ -64,12 +67,18 @@ def test_integers_wrap_and_round_as_in_relay_up_to_their_limits(dtype, body):
     assert_exports_the_same(rt.parse(f"fn (%x: {type_}, %y: {type_}) {{ {body} }}"), {"x": x, "y": y})
 
 
+def reject_overflow(call, value):
+    """Near infinity and NaN, the order of a sum and the runtime's own choices decide the result."""
+    if not all(abs(each.astype("float64")).max(initial=0) < 1e30 for each in tensors_in(value)):
+        reject()
+
+
 @settings(max_examples=150)
 @given(strategies.modules(well_typed=True))
 def test_a_generated_program_is_refused_or_computes_the_same(module):
     inputs = rt.random_inputs(module)
     try:
-        rt.evaluate(module, inputs)
+        rt.evaluate(module, inputs, watch=reject_overflow)
     except rt.EvaluationError:
         reject()
     try:

@@ -22,3 +22,8 @@ lowering = OperatorTable(__name__, _FAMILIES)
 
 #: The floats that runtimes have convolutions, pools and norms for.
 COMMON_FLOATS = ("float32", "float16", "bfloat16")
+
+
+#: These are computed as int64. onnxruntime 1.23 can compare such numbers, but its Max, Min, Clip and Sign go
+#: wrong on those that need more than 31 bits.
+LONG_INTEGERS = ("int64", "uint32")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import reduce
 
-from relaytext.export.lowerings import COMMON_FLOATS, lowering
+from relaytext.export.lowerings import COMMON_FLOATS, LONG_INTEGERS, lowering
 from relaytext.export.nodes import node
 from relaytext.export.writing import element_type
 from relaytext.ir import TensorType
@@ -33,6 +33,11 @@ def same_node(call: Site, *args: Term) -> Term:
         return apply("erf", args[0].astype("float32"))
     if args[0].dtype == "float64" and call.name in _ONLY_FLOAT32.split():
         raise Refusal(f"onnxruntime has no {_NODES[call.name]} for float64")
+    if args[0].dtype in LONG_INTEGERS and call.name in ("maximum", "minimum"):
+        lhs, rhs = args
+        return apply("where", lhs > rhs if call.name == "maximum" else lhs < rhs, lhs, rhs)
+    if args[0].dtype in LONG_INTEGERS and call.name == "sign":
+        return (args[0] > 0).astype("int32") - (args[0] < 0).astype("int32")
     if args[0].dtype == "bool" and call.name == "add":
         return node("Xor", call.made, *args)
     return node(_NODES[call.name], call.made, *args)
@@ -70,10 +75,11 @@ def prelu(call: Site, data: Term, alpha: Term) -> Term | None:
 @lowering("clip")
 def clip(call: Site, data: Term) -> Term:
     least, most = call.number("a_min"), call.number("a_max")
-    if not data.is_float:
+    if data.dtype.startswith(("int", "uint")):
         limits = int_range(data.dtype)
         least, most = (int(min(max(bound, limits[0]), limits[-1])) for bound in (least, most))
-    return node("Clip", call.made, data, constant(least, data.dtype), constant(max(least, most), data.dtype))
+    bounds = constant(least, data.dtype), constant(max(least, most), data.dtype)
+    return data.clip(*bounds) if data.dtype in LONG_INTEGERS else node("Clip", call.made, data, *bounds)
 
 
 @lowering("where")

@@ -70,7 +70,8 @@ def einsum(call: Site, operands: tuple[Term, ...]) -> Term:
         # An axis of size 1 that is broadcast can just as well be left out.
         dropped = [axis for axis, each in enumerate(own) if operand.shape[axis] == 1 and full[each] != 1]
         terms.append("".join(each for axis, each in enumerate(own) if axis not in dropped))
-        inputs.append(apply("squeeze", operand.widened(), axis=dropped))
+        operand = operand.astype("int64") if operand.dtype == "uint64" else operand.widened()
+        inputs.append(apply("squeeze", operand, axis=dropped))
     text = f"{','.join(terms)}->{''.join(letters[label] for label in found.output)}"
     return node("Einsum", TensorType(call.made.shape, inputs[0].dtype), *inputs, equation=text)
 
@@ -97,6 +98,8 @@ def layer_norm(call: Site, data: Term, gamma: Term, beta: Term) -> Term | None:
     if not _is_plain_norm(
         call, data, data.rank - 1
     ):  # ONNX takes in all the axes after the one that is named
+        return None
+    if data.shape[-1] == 1:  # which onnxruntime refuses
         return None
     return node("LayerNormalization", call.made, data, gamma, beta, epsilon=float(call.number("epsilon")))
 

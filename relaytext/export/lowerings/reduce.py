@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from relaytext.export.lowerings import lowering
+from relaytext.export.lowerings import LONG_INTEGERS, lowering
 from relaytext.export.nodes import node, nodes
 from relaytext.ir import TensorType
 from relaytext.op.expand.reduce import is_exclusive, wanted_of_top
@@ -21,8 +21,12 @@ def reduced(call: Site, data: Term) -> Term | None:
         return data
     if not data.is_float and call.name in ("mean", "prod", "sum"):
         return None if call.name == "mean" else _exactly_reduced(call, data)
-    if data.dtype == "uint64":
-        raise Refusal(f"onnxruntime has no Reduce{call.name.capitalize()} for uint64")
+    if data.dtype in (*LONG_INTEGERS, "uint64"):
+        for axis in axes:
+            data = apply(
+                "gather", data, apply(f"arg{call.name}", data, axis=[axis], keepdims=True), axis=axis
+            )
+        return data if keepdims else apply("squeeze", data, axis=axes)
     if call.name == "sum":
         return node("ReduceSum", call.made, data, axes, keepdims=int(keepdims))
     return node(f"Reduce{call.name.capitalize()}", call.made, data, axes=axes, keepdims=int(keepdims))
