@@ -26,6 +26,7 @@ from relaytext.ir.absent import kept_apart
 from relaytext.ir.agreement import either_is_open, types_agree
 from relaytext.ir.expr import signature_of
 from relaytext.ir.node import same_types
+from relaytext.ir.short import shown
 from relaytext.transform.comments import with_comments
 from relaytext.transform.rewriting import is_typed, rebuilt
 from relaytext.wording import clip, near_miss
@@ -205,6 +206,4 @@ def _check_fits(var: Var, found: Type | None) -> None:
         and found is not None
         and not types_agree(found, declared, excused=either_is_open)
     ):
-        raise var.error(
-            f"{named(var)} is {clip(repr(declared), 200)}, but its value is {clip(repr(found), 200)}"
-        )
+        raise var.error(f"{named(var)} is {shown(declared)}, but its value is {shown(found)}")

@@ -38,6 +38,7 @@ class Cutter:
     def __init__(self, program: Module | Expr) -> None:
         self.program, self.graph = program, Graph(program)
         self._numbers = count()
+        self._constants: dict[Expr, Expr | None] = {}
         self._closed: dict[Expr, bool] = {}
 
     @cached_property
@@ -117,10 +118,19 @@ class Cutter:
 
     def constant_of(self, node: Expr) -> Expr | None:
         """The constant or tuple of constants, pinned to a device or not, that a node stands for."""
-        value = self.graph.value_of(node)
-        parts = post_order([value], lambda part: part.fields if type(part) is Tuple else ())
-        is_constant = all(type(unannotated(part)) is Constant or type(part) is Tuple for part in parts)
-        return value if is_constant else None
+        found, value_of = self._constants, self.graph.value_of
+
+        def fields_of(part: Expr) -> Sequence[Expr]:
+            return list(map(value_of, part.fields)) if type(part) is Tuple else ()
+
+        for part in post_order([value_of(node)], fields_of, found):
+            if type(part) is not Tuple:
+                found[part] = part if type(unannotated(part)) is Constant else None
+            elif all(fields := tuple([found[field] for field in fields_of(part)])):
+                found[part] = part if fields == part.fields else part.remade(fields, part.checked_type)
+            else:
+                found[part] = None
+        return found[value_of(node)]
 
     def closed_function_of(self, node: Expr) -> Expr | None:
         """The global, or the function that sees nothing around it, that a node or its let's value is."""

@@ -68,9 +68,14 @@ def without_unused_lets(node: N, names: Container[str] | None = None) -> N:
 def without_emptied_lets(node: N, before: Graph, variables: Iterable[Expr]) -> N:
     """The result of a pass, without the lets of ``before`` whose values it has taken to their uses."""
     lets = before.lets
-    aliases = post_order(variables, lambda var: [lets[var].value] if var in lets else [])
+
+    def taken_along(node: Expr) -> Sequence[Expr]:
+        if type(node) is ir.Tuple:
+            return node.fields
+        return (lets[node].value,) if node in lets else ()
+
     # A pass that changes types makes new variables, so only their names last.
-    names = {lets[var].var.name_hint for var in aliases if var in lets}
+    names = {lets[var].var.name_hint for var in post_order(variables, taken_along) if var in lets}
     return without_unused_lets(node, names) if names else node
 
 

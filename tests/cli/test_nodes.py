@@ -4,7 +4,7 @@ import pytest
 from support import every_text
 
 import relaytext as rt
-from relaytext.cli.nodes import find_node
+from relaytext.cli.nodes import NodeNames, find_node
 
 TEXT = """def @other(%p) {
   %0 = sign(%p) /* span=twice:0:0 */;
@@ -68,3 +68,17 @@ def test_each_temp_of_an_operator_means_that_call(path):
     for temp, name in temps[:3] + temps[-3:]:
         if text.count(f"{temp} = ") == 1 and not name.startswith("ref"):
             assert find_node(mod, temp, "").op_name == name
+
+
+def test_each_call_has_a_name_that_leads_back_to_it():
+    text = rt.parse(
+        "def @main(%x) {\n  %0 = exp(abs(%x));\n  let %v = log(%0);\n  tanh(%v) /* span=head:0:0 */\n}"
+    )
+    for mod, wanted in (
+        (text, ["2:12", "%0", "%v", "4:3"]),
+        (rt.load_json(rt.save_json(text)), ["#0", "#1", "%v", "head"]),
+    ):
+        names, graph = NodeNames(mod, "net"), rt.ir.Graph(mod)
+        calls = [node for node in graph.order if isinstance(node, rt.Call)]
+        assert list(map(names.name_of, calls)) == wanted
+        assert [graph.value_of(names.find(words)) for words in wanted] == calls

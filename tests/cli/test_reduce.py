@@ -1,11 +1,14 @@
 import os
 import shutil
+import signal
+import subprocess
 import sys
 
 import pytest
 from support import nodes
 
 import relaytext as rt
+from relaytext.testing.reducer.command import execute
 
 TEXT = "def @main(%x: float32) {\n  exp(erf(abs(%x)) * tanh(%x))\n}\n"
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals")
@@ -120,3 +123,21 @@ def test_the_arguments_reach_the_command_as_they_are(command):
     words = [sys.executable, "-Sc", script, "--", "* -o", "--in={}"]
     assert command("reduce", "-o", "out.relay", "a $(b);.relay", "--", *words)[0] == 0
     assert operators() == ["erf"]
+
+
+def test_a_signal_just_as_the_command_starts_still_ends_it(monkeypatch):
+    started, start = [], subprocess.Popen
+
+    def start_and_interrupt(*args, **options):
+        started.append(start(*args, **options))
+        signal.raise_signal(signal.SIGINT)
+        return started[0]
+
+    monkeypatch.setattr(subprocess, "Popen", start_and_interrupt)
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            execute([sys.executable, "-c", "import time; time.sleep(20)"], "", 30)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert started[0].returncode not in (None, 0)

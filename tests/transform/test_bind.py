@@ -160,3 +160,9 @@ def test_the_arrays_of_ml_dtypes_are_taken(dtype, name):
     array = np.array([0.5, 3], getattr(pytest.importorskip("ml_dtypes"), name))
     bound = rt.Bind(rt.parse_expr(f"fn (%k: Tensor[(2), {dtype}]) {{ %k }}"), {"k": array}).body.data
     assert (bound.dtype, bytes(bound.data)) == (dtype, array.tobytes())
+
+
+def test_a_value_of_another_data_type_is_refused():
+    mod = rt.parse("type A[t] { MkA(t) } type B[t] { MkB(t) } def @main(%a: A[int32], %b: B[int32]) { %a }")
+    with pytest.raises(rt.RelayTextError, match=r"%a is A\[int32\], but its value is B\[int32\]"):
+        rt.Bind(mod["main"], {"a": mod["main"].params[1]})

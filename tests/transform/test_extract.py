@@ -134,3 +134,59 @@ def test_the_command_offers_a_near_miss(command, tmp_path):
     (path := tmp_path / "chain.relay").write_text(CHAIN)
     status, _, err = command("extract", path, "--to", "row")
     assert (status, err.partition("; ")[2]) == (2, "did you mean rows?\n")
+
+
+def test_outputs_see_the_writes_between_them_even_in_a_condition():
+    module = rt.parse("""fn () {
+      let %r = ref(1);
+      (abs(ref_read(%r)), if ((ref_write(%r, 5), True).1) { negative(ref_read(%r)) } else { 0 })
+    }""")
+    assert rt.evaluate(rt.extract(module, call(module, "negative"))) == -5
+    assert rt.evaluate(rt.extract(module, [call(module, "negative"), call(module, "abs")])) == (-5, 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "output", "inputs", "words"),
+    [
+        (
+            "fn (%x) { let %s = vm.shape_of(%x); let %k = memory.kill(%x); %s }",
+            "vm.shape_of",
+            [],
+            "lowered code",
+        ),
+        (
+            "fn () { let %r = ref(1); let %f = fn () { abs(ref_read(%r)) }; %f() }",
+            "abs",
+            [],
+            "an outer reference",
+        ),
+        ("fn (%r) { exp((ref_write(%r, 1f), 1f).1) + ref_read(%r) }", "add", ["exp"], "may write"),
+        ("fn (%x) { (abs(%x), exp(%x)) }", "abs", ["exp"], "the part does not use it"),
+    ],
+)
+def test_a_part_that_would_mean_something_else_is_refused(text, output, inputs, words):
+    module = rt.parse(text)
+    with pytest.raises(rt.RelayTextError, match=words):
+        rt.extract(module, call(module, output), [call(module, name) for name in inputs])
+
+
+def test_a_wrong_comment_does_not_become_the_result_type():
+    module = rt.parse("fn (%x: Tensor[(5), int8]) { abs(max(%x) /* ty=Tensor[(5), int8] */) }")
+    assert errors(rt.extract(module, call(module, "max"))) == []
+
+
+def test_outputs_are_gathered_where_only_a_copy_tells_their_devices():
+    module = rt.parse(
+        'fn (%x: float32) { abs(device_copy(exp(%x), src_virtual_device="cpu", dst_virtual_device="cuda")) }'
+    )
+    assert errors(rt.extract(module, [call(module, "exp"), call(module, "abs")])) == []
+
+
+def test_a_node_within_a_fused_function_is_computed_from_the_inputs_of_main(command, tmp_path):
+    (path := tmp_path / "fused.relay").write_text("""def @main(%x: float32) {
+      %0 = fn (%p: float32, Primitive=1) { log(abs(%p) /* span=inner:0:0 */) /* span=both:0:0 */ };
+      tanh(%0(exp(%x)) /* span=both:0:0 */)
+    }""")
+    inner, both = (rt.parse(command("extract", path, "--to", span)[1]) for span in ("inner", "both"))
+    rt.assert_structural_equal(inner, rt.parse("fn (%x: float32) { abs(exp(%x)) }"))
+    assert isinstance(both["main"].body.op, rt.Function)

@@ -1,0 +1,189 @@
+import numpy as np
+import pytest
+from support import nodes
+
+import relaytext as rt
+
+T = "Tensor[(2, 3), float32]"
+
+
+def becomes(transform, before, after):
+    result = transform(rt.parse(before))
+    rt.assert_structural_equal(result, rt.parse(after or before))
+    assert transform(result) is result
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("def @f(%v) { abs(%v) } def @main(%x) { @f(@f(%x)) }", "fn (%x) { abs(abs(%x)) }"),
+        ("fn (%x) { let %f = fn (%v) { %v + %x }; let %g = %f; %g(1) }", "fn (%x) { 1 + %x }"),
+        ("fn (%x) { (let %f = fn (%v) { abs(%v) }; %f)(%x) }", "fn (%x) { abs(%x) }"),
+        ("fn (%x) { (let %k = exp(%x); fn (%v) { %v + %k })(%x) }", None),
+        ("def @on(%f, %v) { %f(%v) } def @main(%x) { @on(fn (%v) { abs(%v) }, %x) }", "fn (%x) { abs(%x) }"),
+        (
+            "fn (%x) { %0 = exp(%x); %1 = fn () { abs(%0) }; (%0, %1(), %1()) }",
+            "fn (%x) { %0 = exp(%x); (%0, abs(%0), abs(%0)) }",
+        ),
+        ("def @a() { @b() } def @b() { @a() } def @main() { @a() }", None),
+        ("fn () { let %loop = fn (%n) { %loop(%n) }; %loop(1) }", None),
+        (
+            "def @f() { 1 } def @idle() { 2 } def @main() { (@f(), @f) }",
+            "def @f() { 1 } def @idle() { 2 } def @main() { (1, @f) }",
+        ),
+        ("fn (%r) { fn (%a, %b) { %b }(ref_write(%r, 1), 2) }", "fn (%r) { let %a = ref_write(%r, 1); 2 }"),
+        ("fn (%x) { fn (%v) { fn () { %v } }(exp(%x)) }", "fn (%x) { let %v = exp(%x); fn () { %v } }"),
+        ("def @id[A](%v: A) { let %w: A = %v; %w } def @main() { @id(1) }", "fn () { let %w = 1; %w }"),
+        (
+            'fn (%x) { fn (%v <virtual_device="cuda">) { abs(%v) }(%x) }',
+            'fn (%x) { abs(on_device(%x, virtual_device="cuda", constrain_result=True)) }',
+        ),
+    ],
+)
+def test_inline(before, after):
+    becomes(rt.inline, before, after)
+
+
+def test_inline_takes_a_check_and_hands_on_the_span():
+    mod = rt.parse("fn (%x) { fn (%a, Keep=1) { abs(%a) }(fn (%b) { exp(%b) }(%x) /* span=layer:0:0 */) }")
+    (inner,) = rt.inline(mod, lambda function: "Keep" not in function.attrs)["main"].body.args
+    assert (inner.op_name, inner.span.source_name) == ("exp", "layer")
+
+
+def test_inlining_that_would_explode_is_refused():
+    doubling = "".join(f"def @f{n}(%v) {{ @f{n + 1}(@f{n + 1}(%v)) }}" for n in range(60))
+    with pytest.raises(rt.RelayTextError, match="more than 5,000,000 nodes"):
+        rt.inline(rt.parse(doubling + "def @f60(%v) { abs(%v) } def @main(%x) { @f0(%x) }"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("fn (%x) { let %k = 2 * 3; %x + (%k - 1) }", "fn (%x) { %x + 5 }"),
+        ("fn (%x) { (%x, exp(%x)).0 }", "fn (%x) { %x }"),
+        ("fn (%r) { (1, ref_write(%r, 2)).0 }", None),
+        ("fn (%x) { if (2 < 1) { exp(%x) } else { abs(%x) } }", "fn (%x) { abs(%x) }"),
+        ("fn () { %0 = ref(1); (if (False) { %0 } else { ref(2) }, fn () { %0 }) }", None),
+        (f'fn (%x: {T}) {{ ndarray_size(exp(%x), dtype="int32") }}', f"fn (%x: {T}) {{ 6 }}"),
+        ('fn (%x: Tensor[(?), float32]) { shape_of(%x, dtype="int32") }', None),
+        (
+            'fn () { sum(concatenate((ones(shape=[2], dtype="int32"), ones(shape=[3], dtype="int32")))) }',
+            "fn () { 5 }",
+        ),
+        ('fn () { sum(split(ones(shape=[2], dtype="int32"), indices_or_sections=2).1) }', "fn () { 1 }"),
+        ("fn () { 1 / 0 }", None),
+        ("fn () { fn () { 1 }() }", None),
+        ('fn () { qnn.quantize(1f, 0.5f, 0, out_dtype="int8") }', None),
+        ('fn () { zeros(shape=[1001], dtype="int8") }', None),
+        ('fn () { zeros(shape=[100000, 100000, 100000], dtype="int8") }', None),
+        ("fn () { fork.swish(1f) + exp(meta[relay.Constant][0]) }", None),
+        ('fn (%x) { fn (%v, Composite="npu.a") { %v * sqrt(4f) }(%x) }', None),
+        (
+            'fn () { abs(on_device(-1, virtual_device="cuda")) }',
+            'fn () { on_device(1, virtual_device="cuda") }',
+        ),
+    ],
+)
+def test_fold_constants(before, after):
+    becomes(rt.fold_constants, before, after)
+
+
+def test_a_large_weight_is_folded_if_it_does_not_grow():
+    weight = np.arange(2000, dtype="float32").reshape(20, 100)
+    folded = rt.fold_constants(rt.op.transpose(rt.const(weight)).replace(span=rt.Span("w")))
+    assert (folded.numpy().tolist(), folded.span.source_name) == (weight.T.tolist(), "w")
+
+
+def test_sizes_that_become_known_spread_in_one_pass():
+    flip = 'dyn.reshape({0}, reverse(shape_of({0}, dtype="int64"), axis=0))'
+    mod = rt.infer_types(rt.parse(f"fn (%x: {T}) {{ %0 = exp({flip.format('%x')}); abs({flip.format('%0')}) }}"))
+    calls = nodes(rt.fold_constants(mod), rt.Call)[:3]
+    assert [(call.op_name, call.checked_type.shape) for call in calls] == [
+        ("reshape", (3, 2)),
+        ("exp", (3, 2)),
+        ("reshape", (2, 3)),
+    ]
+
+
+@pytest.mark.parametrize("transform", [rt.fold_constants, rt.inline, rt.simplify])
+def test_branches_that_need_an_open_size_keep_it(transform):
+    mod = rt.parse("""
+    def @open(%v: Tensor[(?), int32]) -> Tensor[(?), int32] { abs(%v) }
+    def @main(%c: bool, %a: Tensor[(2), int32], %b: Tensor[(3), int32]) {
+      let %once = ones(shape=[1], dtype="int32");
+      %0 = if (%c) { dyn.tile(%a, %once) } else { dyn.tile(%b, %once) };
+      (%0, if (%c) { @open(%a) } else { @open(%b) })
+    }""")
+    assert rt.check(mod) == rt.check(transform(mod)) == []
+    rt.assert_same_values(mod, transform(mod))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (
+            "fn (%x) { (concatenate((%x, 1f)), concatenate((%x, 1f), axis=0)) }",
+            "fn (%x) { %0 = concatenate((%x, 1f)); (%0, %0) }",
+        ),
+        ("fn (%x) { (%x * 0f, %x * -0f, %x * 0, sum(%x, axis=[0]), sum(%x, axis=[1])) }", None),
+        (
+            "fn (%x) { let %a = exp(%x); let %b = exp(%x); abs(%a) + abs(%b) }",
+            "fn (%x) { let %a = exp(%x); %0 = abs(%a); %0 + %0 }",
+        ),
+        (
+            "fn (%x) { if (%x) { exp(%x) } else { %x } + exp(%x) }",
+            "fn (%x) { %0 = exp(%x); if (%x) { %0 } else { %x } + %0 }",
+        ),
+        ("fn (%x) { (if (%x) { 1 / %x } else { 0 }, if (%x) { 1 / %x } else { 1 }) }", None),
+        ("fn (%r) { (ref_read(%r), ref_write(%r, 1), ref_read(%r), ref(1), ref(1)) }", None),
+        ("fn (%f) { (%f(1), %f(1)) }", None),
+        ("type L[A] { Nil } def @main() { (Nil, Nil) }", None),
+        ("fn () { (exp(1f), fn (Primitive=1) { exp(1f) }()) }", None),
+        (
+            'fn () { (on_device(exp(1f), virtual_device="cpu"), on_device(exp(1f), virtual_device="cuda")) }',
+            None,
+        ),
+        (
+            "fn (%x) { (fn (%a, Primitive=1) { abs(%a) }(%x), fn (%b, Primitive=1) { abs(%b) }(%x)) }",
+            "fn (%x) { %0 = fn (%a, Primitive=1) { abs(%a) }(%x); (%0, %0) }",
+        ),
+    ],
+)
+def test_eliminate_common_subexpr(before, after):
+    becomes(rt.eliminate_common_subexpr, before, after)
+
+
+def test_absent_constants_of_two_texts_are_not_merged():
+    pair = rt.Tuple([rt.parse_expr("exp(meta[relay.Constant][0])", name=name) for name in "ab"])
+    assert len(nodes(rt.eliminate_common_subexpr(pair), rt.Call)) == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("fn (%x) { let %a = exp(%x); let %b = abs(%a); let %f = fn () { %f() }; %x }", "fn (%x) { %x }"),
+        ("def @poke(%r) { ref_write(%r, 1) } def @main(%r) { let %a = @poke(%r); 1 }", None),
+        ("def @f() { 1 } def @g() { @f() } def @main() { let %a = @g(); 2 }", "fn () { 2 }"),
+        ("def @f() { let %a = 1; 2 } def @g() { 3 }", "def @f() { 2 } def @g() { 3 }"),
+    ],
+)
+def test_eliminate_dead_code(before, after):
+    becomes(rt.eliminate_dead_code, before, after)
+
+
+def test_simplify_never_undoes_offloading():
+    mod = rt.parse(f"fn (%x: {T}) {{ tanh(abs(nn.relu(%x))) }}")
+    merged = rt.DFPattern("nn.relu(%a)").partition(mod, {"Composite": "npu.relu"})
+    for offloaded in (merged, rt.partition_graph(merged, "npu", ["abs"])):
+        assert rt.simplify(offloaded) is offloaded
+
+
+def test_simplify_ends_on_a_function_that_is_applied_to_itself():
+    assert nodes(rt.simplify(rt.parse("fn () { let %w = fn (%f) { %f(%f) }; %w(%w) }")), rt.Call)
+
+
+def test_the_command_prints_the_simplified_program(command, tmp_path):
+    (path := tmp_path / "net.relay").write_text(
+        "def @k() { 1 + 2 }\ndef @main(%x) {\n  // scale\n  %x * @k()\n}"
+    )
+    assert command("simplify", path) == (0, "def @main(%x) {\n  // scale\n  multiply(%x, 3)\n}\n", "")
