@@ -54,6 +54,10 @@ class Cutter:
     def _devices(self) -> Mapping[Expr, VirtualDevice]:
         return stated_devices(self.program, self.graph)
 
+    @property
+    def names_devices(self) -> bool:
+        return bool(self._devices)
+
     def device_of(self, node: Expr) -> VirtualDevice:
         """Where a value is, as far as the program tells."""
         return self._devices.get(node, UNCONSTRAINED)

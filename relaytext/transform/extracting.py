@@ -8,6 +8,7 @@ from typing import Any
 
 from relaytext import ir
 from relaytext.analysis.devices.annotations import is_grouping
+from relaytext.analysis.devices.conflicts import check_devices
 from relaytext.analysis.effects import operands_in_order
 from relaytext.analysis.problems import named, require_module
 from relaytext.errors import RelayTypeError, RelayValueError
@@ -17,6 +18,7 @@ from relaytext.ir.graph import inputs_of, scopes_around
 from relaytext.ir.order import post_order
 from relaytext.ir.rebuilding import copies_of
 from relaytext.ir.spelling import Frame, Spelling
+from relaytext.target import UNCONSTRAINED
 from relaytext.transform.cutting import Cutter, function_from
 from relaytext.transform.eliminating import functions_needed_by, needed_by
 
@@ -40,7 +42,19 @@ def extract(mod: Module, outputs: Expr | Sequence[Expr], inputs: Expr | Sequence
     results, cut = _listed(outputs, known), list(dict.fromkeys(_listed(inputs, known)))
     if not results:
         raise RelayValueError("there is nothing to extract: give at least one output")
-    main = _Part(cutter, results, cut).function()
+    part = _module_of(mod, _Part(cutter, results, cut).function(), known)
+    if cutter.names_devices and _has_device_errors(part) and not _has_device_errors(mod):
+        # The devices were read from hints, which planning may yet reconcile with copies.
+        part = _module_of(mod, _Part(cutter, results, cut, states_devices=False).function(), known)
+    return part
+
+
+def _has_device_errors(mod: Module) -> bool:
+    return any(problem.severity == "error" for problem in check_devices(mod))
+
+
+def _module_of(mod: Module, main: Function, known: set[Expr]) -> Module:
+    """A new ``@main`` with what it needs of a module."""
     functions: dict[str, Any] = functions_needed_by(mod, [main])
     types = needed_by(mod, [main]).type_definitions
     if "main" in functions:  # the part calls the function that it came from
@@ -75,7 +89,11 @@ def _listed(nodes: Any, known: set[Expr]) -> list[Expr]:
 class _Part:
     """What some results need, back to the ``cut`` nodes."""
 
-    def __init__(self, cutter: Cutter, results: list[Expr], cut: list[Expr]) -> None:
+    def __init__(
+        self, cutter: Cutter, results: list[Expr], cut: list[Expr], states_devices: bool = True
+    ) -> None:
+        #: Whether new parameters and the result get the devices that follow from the annotations.
+        self._states_devices = states_devices
         self._cutter, self._graph, self._cut = cutter, cutter.graph, cut
         self._is_cut = set(cut)
         #: What takes the place of each let whose variable is cut, and of a fused function that is opened.
@@ -165,6 +183,8 @@ class _Part:
 
     def _parameters(self, variables: Sequence[Var]) -> dict[Expr, Var]:
         cutter = self._cutter
+        if not self._states_devices:
+            return {node: cutter.input_for(node, UNCONSTRAINED) for node in (*self._cut, *variables)}
         params = {node: cutter.input_for(node, cutter.device_of(node)) for node in self._cut}
         for var in variables:
             params[var] = cutter.input_for(var, cutter.signature_device_of(var))
@@ -175,7 +195,7 @@ class _Part:
         annotations = [param.type_annotation for param in params if param.type_annotation]
         generic = dict.fromkeys(name for annotation in annotations for name in annotation.free_names)
         ret_type = cutter.type_of_results(self._results) if body.checked_type else None
-        device = cutter.signature_device_of(first)
+        device = cutter.signature_device_of(first) if self._states_devices else UNCONSTRAINED
         main = function_from(params, body, ret_type, device, type_params=list(map(ir.TypeVar, generic)))
         part = Graph(main)
         for var in [*part.out_of_scope, *(var for var, binders in part.binders.items() if len(binders) > 1)]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,7 +10,7 @@ from typing import Any, TypeVar
 from relaytext.analysis.devices.annotations import Marker
 from relaytext.analysis.devices.places import planned_devices
 from relaytext.analysis.effects import Effects
-from relaytext.analysis.recursion import CallGraph
+from relaytext.analysis.recursion import recursive_functions
 from relaytext.collector import call_back, pauses_collector
 from relaytext.errors import RelayTypeError
 from relaytext.ir import (
@@ -25,6 +26,7 @@ from relaytext.ir import (
     Var,
     on_device,
     type_of,
+    walk,
 )
 from relaytext.ir.agreement import are_equal, first_allows, types_agree
 from relaytext.ir.attrs import exprs_in, leaves_of
@@ -40,7 +42,7 @@ N = TypeVar("N", bound=Module | Expr)
 Check = Callable[[Function], object]
 
 #: The nodes that one inlining may copy. Functions that each call the next twice would double at every step.
-MAX_COPIED = 5_000_000
+MAX_COPIED = 2_000_000
 #: A round can make known a function that was passed as a value. Only an ill-typed program never runs out.
 _MAX_ROUNDS = 50
 
@@ -67,16 +69,28 @@ def inlined(node: N, check: Check) -> N:
     for _ in range(_MAX_ROUNDS):
         graph = Graph(node)
         calls = [each for each in graph.order if type(each) is Call and type(each.op) is not Op]
-        if not calls or not (inliner := _Inliner(node, graph, check)).targets:
+        if not calls:
+            break
+        program = _with_variables_apart(node, graph)
+        if not (inliner := _Inliner(program, graph if program is node else Graph(program), check)).targets:
             break
         result = inliner.result()
         if any(map(_has_open_sizes, inliner.chosen)) and has_new_mistakes(node, result):
             # Two branches, say, can need a function's ? to have one type.
-            result = _Inliner(node, graph, inliner.chosen.__contains__, keeps_open_sizes=True).result()
+            result = _Inliner(
+                program, Graph(program), inliner.chosen.__contains__, keeps_open_sizes=True
+            ).result()
         node = result
         if all(map(graph.callee_of, calls)):
             break
     return node
+
+
+def _with_variables_apart(node: N, graph: Graph) -> N:
+    """TVM's passes can leave two global functions that share their variables. Each gets its own."""
+    if not isinstance(node, Module) or all(len(binders) == 1 for binders in graph.binders.values()):
+        return node
+    return node.remade(tuple([copies_of(walk(root)).get(root, root) for root in graph.roots]))  # type: ignore[return-value]
 
 
 class _Inliner:
@@ -114,15 +128,16 @@ class _Inliner:
         self._keeps_types = True
 
     @cached_property
-    def _call_graph(self) -> CallGraph:
-        return CallGraph(self._graph)
+    def _recursive(self) -> set[Expr]:
+        return recursive_functions(self._graph)
 
     def _can_inline(self, call: Call, function: Function) -> bool:
-        if len(call.args) != len(function.params):
+        binders = self._graph.binders
+        if len(call.args) != len(function.params) or any(len(binders[var]) > 1 for var in function.params):
             return False
         if call.op is function:
             return True
-        is_recursive = function in self._call_graph.recursive
+        is_recursive = function in self._recursive
         return not is_recursive and not self._names_a_device(call.op) and self._sees(call, function)
 
     def _names_a_device(self, callee: Expr) -> bool:
@@ -156,8 +171,26 @@ class _Inliner:
 
     def _refuse_an_explosion(self) -> None:
         may_grow = len(self.chosen) < len(self.targets)
-        if may_grow and self._call_graph.nodes_copied(self.targets) > MAX_COPIED:
+        if may_grow and self._nodes_to_copy() > MAX_COPIED:
             raise next(iter(self.targets)).error(f"inlining would make more than {MAX_COPIED:,} nodes")
+
+    def _nodes_to_copy(self) -> int:
+        graph = self._graph
+        own = Counter(graph.owners.values())
+        #: By the function that they lie in, or None outside all: the functions that are copied, or that stay.
+        copied: dict[Expr | None, list[Expr]] = {}
+        staying: dict[Expr | None, list[Expr]] = {}
+        for call, function in self.targets.items():
+            copied.setdefault(graph.owners.get(call), []).append(function)
+        for node in graph.order:
+            if type(node) is Function and (node not in self.chosen or node is graph.functions.get("main")):
+                staying.setdefault(graph.owners.get(node), []).append(node)
+        gains: dict[Expr | None, int] = {}
+        outermost: list[Expr | None] = [None]
+        for each in post_order(outermost, lambda owner: [*copied.get(owner, ()), *staying.get(owner, ())]):
+            gains[each] = sum(own[function] + gains.get(function, 0) for function in copied.get(each, ()))
+            gains[each] += sum(gains.get(function, 0) for function in staying.get(each, ()))
+        return gains[None]
 
     def _needs(self, node: Expr) -> Sequence[Expr]:
         """What a node of the result uses. A call is expanded when it is first found to be needed."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, overload
 
 from relaytext.errors import RelayTypeError
-from relaytext.ir import Call, Expr, Graph, Module, Op, Var, remake, replacements
+from relaytext.ir import Call, Expr, Function, Graph, Module, Op, Var, remake, replacements
 from relaytext.ir.agreement import are_equal, types_agree
 from relaytext.ir.rebuilding import REPEATED_ARGUMENTS, Rule, replaced, with_repeated_arguments
 from relaytext.transform.comments import with_comments
@@ -35,17 +35,49 @@ def outcome(node: N, graph: Graph, done: Mapping[Expr, Expr]) -> N:
 
 def rebuilt(node: N, graph: Graph, rule: Rule, fixed: Collection[Expr] = ()) -> N:
     """``rebuild``, for a caller that has the graph of the node already. ``fixed`` nodes are not copied."""
-    result: Any
+    keeper = None
     if is_typed(graph):
         from relaytext.analysis.types.keeping import TypeKeeper
 
         keeper = TypeKeeper(node, rule, fixed)
-        result = keeper.finished(outcome(node, graph, replacements((), keeper.step, order=graph.order)))
-    else:
-        result = outcome(node, graph, replacements((), rule, order=graph.order))
+    done = replacements((), keeper.step if keeper else rule, order=graph.order)
+    result: Any = outcome(node, graph, done)
+    if _repeats_arguments(graph):
+        result = _without_stale_annotations(
+            result, [new for old, new in done.items() if _is_resized(old, new)]
+        )
+    if keeper:
+        result = keeper.finished(result)
     if isinstance(result, Module) and result is not node:
         result = result.replace()  # which keeps apart the absent entries that came in from another text
     return result  # type: ignore[no-any-return]
+
+
+def _repeats_arguments(graph: Graph) -> bool:
+    return any(type(node) is Op and node.name in REPEATED_ARGUMENTS for node in graph.order)
+
+
+def _is_resized(old: Expr, new: Expr) -> bool:
+    if not (isinstance(old, Call) and isinstance(new, Call) and old.op == new.op):
+        return False
+    return old.op_name in REPEATED_ARGUMENTS and old.attrs is not new.attrs
+
+
+def _without_stale_annotations(node: N, resized: list[Expr]) -> N:
+    """A size that came from a constant is in the annotations of results and lets too, so those go with it."""
+    if not resized:
+        return node
+    from relaytext.analysis.types.inputs import dependents
+
+    stale, lets = dependents(node, resized), Graph(node).lets
+
+    def rule(old: Expr, new: Expr) -> Expr:
+        if old in stale and old in lets:
+            return new.replace(type_annotation=None)
+        return new.replace(ret_type=None) if old in stale and isinstance(old, Function) else new
+
+    result = remake(node, rule)
+    return retyped(result) if any(each.checked_type for each in stale) else result
 
 
 def has_new_mistakes(before: Module | Expr, after: Module | Expr) -> bool:
@@ -91,8 +123,7 @@ def rebuild(node: Module | Expr, rule: Callable[[Expr, Expr], Expr]) -> Module |
             return with_repeated_arguments(new, result)
         return result
 
-    repeats = any(type(each) is Op and each.name in REPEATED_ARGUMENTS for each in graph.order)
-    return rebuilt(node, graph, with_attributes_in_step if repeats else rule)
+    return rebuilt(node, graph, with_attributes_in_step if _repeats_arguments(graph) else rule)
 
 
 @overload

@@ -101,7 +101,7 @@ def test_arrays_and_numbers_become_constants():
         ({"wieght": 1}, "did you mean weight"),
         ({"weight": np.ones((3, 3), "float32")}, r"1:5: %weight is Tensor\[\(2, \?\), float32\], but"),
         ({"weight": np.ones((2, 3), "float64")}, r"its value is Tensor\[\(2, 3\), float64\]"),
-        ({"weight": 1.0}, r"its value is Tensor\[\(\), float32\]"),
+        ({"weight": 1.0}, r"its value is float32"),
         ({"step": 1.5}, "does not fit in int64"),
         ({"flag": 2}, "does not fit in bool"),
         ({"step": "7"}, "not str"),

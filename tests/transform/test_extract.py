@@ -190,3 +190,10 @@ def test_a_node_within_a_fused_function_is_computed_from_the_inputs_of_main(comm
     inner, both = (rt.parse(command("extract", path, "--to", span)[1]) for span in ("inner", "both"))
     rt.assert_structural_equal(inner, rt.parse("fn (%x: float32) { abs(exp(%x)) }"))
     assert isinstance(both["main"].body.op, rt.Function)
+
+
+def test_hints_that_planning_would_reconcile_do_not_become_a_conflict():
+    module = rt.parse("""fn (%p: float32, %flag <virtual_device="cuda">: bool) {
+      (on_device(exp(%p), virtual_device="cpu"), on_device(abs(%p), virtual_device="cuda")).0
+    }""")
+    assert errors(module) == errors(rt.extract(module, module["main"].body)) == []

@@ -170,8 +170,10 @@ def test_absent_constants_of_two_texts_stay_apart(as_module):
 def test_an_attribute_follows_the_argument_that_it_repeats(edit):
     bounds = dict(zip(("start", "stop", "step"), map(rt.const, (0.0, 6.0, 1.0)), strict=True))
     arange = rt.Call(rt.Op("arange"), list(bounds.values()), {**bounds, "dtype": "float32"})
-    result = edit(rt.infer_types(op.exp(arange)))
-    assert (result.args[0].attrs["stop"].numpy(), result.checked_type.shape) == (9, (9,))
+    steps = rt.Var("steps")
+    result = edit(rt.infer_types(rt.Module.from_expr(rt.Let(steps, arange, op.exp(steps)))))
+    let = result["main"].body
+    assert (let.value.attrs["stop"].numpy(), let.body.checked_type.shape, rt.check(result)) == (9, (9,), [])
 
 
 def test_constants_and_callees_that_tvm_needs_stay_inside():

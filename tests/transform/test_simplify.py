@@ -52,7 +52,7 @@ def test_inline_takes_a_check_and_hands_on_the_span():
 
 def test_inlining_that_would_explode_is_refused():
     doubling = "".join(f"def @f{n}(%v) {{ @f{n + 1}(@f{n + 1}(%v)) }}" for n in range(60))
-    with pytest.raises(rt.RelayTextError, match="more than 5,000,000 nodes"):
+    with pytest.raises(rt.RelayTextError, match="more than 2,000,000 nodes"):
         rt.inline(rt.parse(doubling + "def @f60(%v) { abs(%v) } def @main(%x) { @f0(%x) }"))
 
 
@@ -96,7 +96,9 @@ def test_a_large_weight_is_folded_if_it_does_not_grow():
 
 def test_sizes_that_become_known_spread_in_one_pass():
     flip = 'dyn.reshape({0}, reverse(shape_of({0}, dtype="int64"), axis=0))'
-    mod = rt.infer_types(rt.parse(f"fn (%x: {T}) {{ %0 = exp({flip.format('%x')}); abs({flip.format('%0')}) }}"))
+    mod = rt.infer_types(
+        rt.parse(f"fn (%x: {T}) {{ %0 = exp({flip.format('%x')}); abs({flip.format('%0')}) }}")
+    )
     calls = nodes(rt.fold_constants(mod), rt.Call)[:3]
     assert [(call.op_name, call.checked_type.shape) for call in calls] == [
         ("reshape", (3, 2)),
@@ -187,3 +189,10 @@ def test_the_command_prints_the_simplified_program(command, tmp_path):
         "def @k() { 1 + 2 }\ndef @main(%x) {\n  // scale\n  %x * @k()\n}"
     )
     assert command("simplify", path) == (0, "def @main(%x) {\n  // scale\n  multiply(%x, 3)\n}\n", "")
+
+
+def test_two_functions_that_share_their_variables_are_inlined():
+    shared = rt.parse_expr("fn (%n: int32) { if (%n < 1) { 0 } else { %n + @sum(%n - 1) } }")
+    mod = rt.Module({"sum": shared, "main": rt.Function([], rt.Call(shared.replace(), [rt.const(4)]))})
+    inlined = rt.inline(mod)
+    assert (type(inlined["main"].body), rt.evaluate(inlined)) == (rt.If, 10)

@@ -48,6 +48,9 @@ class Wrapper:
         if reason := obstacle_to_moving(self._program, match):
             return reason
         inner = {match.nodes[part] for part in match.inner}
+        for node in inner:
+            if isinstance(node, Call) and (operator := operator_of(node)) and operator.calls_tir:
+                return f"{named(node)} is lowered already"
         if match.variables:
             if moved := [
                 node for node in inner if graph.owners.get(node) is not graph.owners.get(match.root)
@@ -133,8 +136,6 @@ class Wrapper:
                 if len(arguments) < len(below):
                     found[below[0]] = program.closed_function_of(call.op)
                 continue
-            if operator.calls_tir and arguments:
-                found[arguments[0]] = program.closed_function_of(call.args[0])
             needed = [arguments[at] for at in operator.constants if at < len(arguments)]
             for each in post_order(needed, fields_of):
                 found[each] = program.constant_of(nodes[each])
