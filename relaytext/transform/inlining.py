@@ -90,7 +90,7 @@ def _with_variables_apart(node: N, graph: Graph) -> N:
     """TVM's passes can leave two global functions that share their variables. Each gets its own."""
     if not isinstance(node, Module) or all(len(binders) == 1 for binders in graph.binders.values()):
         return node
-    return node.remade(tuple([copies_of(walk(root)).get(root, root) for root in graph.roots]))  # type: ignore[return-value]
+    return node.remade(tuple([copies_of(walk(root)).get(root, root) for root in graph.roots]))
 
 
 class _Inliner:

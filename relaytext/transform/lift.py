@@ -181,6 +181,7 @@ class _Lifter:
                 lifted = _tie_knot(lifted, itself, closure(name, captures.values()))
             self.names[key], self.functions[name] = name, lifted
         here, mark = function.virtual_device, Marker()
+        # In a planned function, a captured value from another device is pinned to that one.
         places = [here if here.is_fully_unconstrained else var.virtual_device for var in captures.values()]
         return closure(
             self.names[key],

@@ -62,8 +62,8 @@ def move_of(node: Expr) -> Transfer | None:
     ):
         return Transfer(is_copy, understood=False)
     if is_copy:
-        ends = (values.get(f"{end}_virtual_device", UNCONSTRAINED) for end in ("src", "dst"))
-        return Transfer(True, next(ends), next(ends))
+        source = values.get("src_virtual_device", UNCONSTRAINED)
+        return Transfer(True, source, values.get("dst_virtual_device", UNCONSTRAINED))
     device = values.get("virtual_device", UNCONSTRAINED)
     return Transfer(
         False,

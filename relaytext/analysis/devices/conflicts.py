@@ -29,7 +29,7 @@ def missing_copies(constraints: Constraints) -> list[Problem]:
     moves, conflicts = constraints.moves, constraints.conflicts
     if not constraints.has_signatures:
         hints = {call for call, move in moves.items() if not move.is_copy}
-        conflicts = [(use, clash) for use, clash in conflicts if not {clash[0].node, clash[1].node} <= hints]
+        conflicts = [(use, clash) for use, clash in conflicts if not hints >= {claim.node for claim in clash}]
     lowered = {
         call.args[-1]
         for call in constraints.parameters

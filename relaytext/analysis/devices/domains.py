@@ -55,7 +55,7 @@ class DataDomain:
     def __init__(self, claim: Claim | None = None) -> None:
         self.parent: DataDomain | None = None
         self.device = claim.device if claim else UNCONSTRAINED
-        #: They are added only with a field of the device that was open, so there are few.
+        #: The annotations that set the device. One is added only if it fills an open field, so few are.
         self.claims: tuple[Claim, ...] = (claim,) if claim and not claim.device.is_fully_unconstrained else ()
 
 
@@ -78,12 +78,13 @@ def root_of(domain: Domain) -> Domain:
     while (parent := domain.parent) is not None:
         if parent.parent is None:
             return parent
-        domain.parent = domain = parent.parent
+        domain.parent = parent.parent  # which halves the way for the next search
+        domain = parent.parent
     return domain
 
 
 def place_of(domain: Domain) -> DataDomain:
-    # Above a place there are only places.
+    """The domain that holds the device of some data, or of a function's result."""
     place = domain.place if type(domain) is FunctionDomain else domain
     return place if place.parent is None else root_of(place)  # type: ignore[return-value]
 
@@ -122,7 +123,7 @@ def merge(wanted: DataDomain, found: DataDomain) -> Clash | None:
 def unify(wanted: Domain, found: Domain) -> Clash | None:
     """Make two domains one, as far as their devices allow, and give the first disagreement.
 
-    One that is only about hosts gives way to any other.
+    A disagreement that is only about the hosts of targets is given only if there is no other.
     """
     if type(wanted) is DataDomain and type(found) is DataDomain:
         return merge(place_of(wanted), place_of(found))
@@ -141,7 +142,8 @@ def unify(wanted: Domain, found: Domain) -> Clash | None:
                 pairs += [(a.place, a), (a.place, b)]
             else:
                 pairs += zip(a.parts, b.parts, strict=False)
-                a.parts, b.parent = a.parts or b.parts, a
+                a.parts = a.parts or b.parts
+                b.parent = a
         elif isinstance(a, FunctionDomain):
             pairs += [(part, b) for part in a.parts]
             a.parent = b

@@ -111,7 +111,9 @@ class _Search:
 
     def _bisect(self, move: Move) -> Generator[Module, None, bool]:
         """Make a move at all its sites, or else at each half of them, and so on. True to begin again."""
-        editor = self._editor = self._editor or Editor(self.best)
+        if self._editor is None:
+            self._editor = Editor(self.best)
+        editor = self._editor
         sites, first_size = move(editor), self._size
         taken: list[Any] = []
         waiting = [sites.places] if sites.places else []

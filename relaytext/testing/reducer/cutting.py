@@ -111,7 +111,7 @@ def _orphans(
             orphans.append(node)
         if node in live:
             for operand in (redirects[node],) if node in redirects else node.operands():
-                # A variable comes before its value in the order, too late to pass this on.
+                # This loop meets a let's value before its variable, so the value is marked along with it.
                 live.add(redirects.get(operand, operand) if isinstance(operand, ir.Var) else operand)
     return orphans[::-1]
 

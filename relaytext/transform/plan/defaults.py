@@ -12,7 +12,7 @@ from relaytext.target.device import OPEN
 
 
 def avoid_copies(constraints: Constraints) -> None:
-    """Close the bridges that no hint asks to keep open, where the devices allow."""
+    """Close each bridge, which is a place for a copy, unless a hint or the devices call for that copy."""
     moves = constraints.moves
     inside: dict[Expr, Demand] = {}
     aliases: list[Expr] = []
@@ -20,10 +20,11 @@ def avoid_copies(constraints: Constraints) -> None:
         if bridge.user in moves and bridge.found is constraints.parameters[bridge.user][0]:
             inside[bridge.user] = bridge
         else:
-            close(bridge)  # the users of one hint go together, if they can
+            close(bridge)  # so all the users of one hint are on one device, if they can be
             hint = bridge.value
             if isinstance(bridge.user, (Let, Function)) and isinstance(hint, Call) and moves[hint].is_hint:
-                aliases += [hint.args[0], hint]  # any other hint in such a position has been pinned
+                # settle_hints leaves a hint here only around a variable, which is best used where it is.
+                aliases += [hint.args[0], hint]
     flagless = [call for call, move in moves.items() if move.is_loose and not move.is_hint]
     for call in (*aliases, *flagless):
         if call in inside:
