@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from math import prod
+from typing import Any
 
 import numpy
 from numpy.lib.stride_tricks import as_strided
@@ -59,6 +60,34 @@ def _weighted(call: Site, taps: Array, weight: Array) -> Array:
 def convolved(call: Site, data: Array, weight: Array) -> Array:
     data, weight = factors(call, data, weight, prod(weight.shape[1:]))
     return _weighted(call, window_view(data, convolution(call).windows), weight)
+
+
+@kernel("nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose")
+def transposed(call: Site, data: Array, weight: Array) -> Array:
+    """Each element adds the kernel, times itself, to its place in the result."""
+    found, (batch, incoming, *extents), kernel = convolution(call), data.shape, weight.shape[2:]
+    data, weight = factors(call, data, weight, incoming * prod(kernel))
+    groups, taken, made = found.groups, incoming // found.groups, weight.shape[1] * found.groups
+    rows = weight.reshape(groups, taken, prod(weight.shape[1:])).swapaxes(1, 2)
+    shares = (rows @ data.reshape(batch, groups, taken, prod(extents))).reshape(
+        batch, made, *kernel, *extents
+    )
+    # A negative padding, and the output_padding, add to the result where no kernel reaches.
+    margins = [max(-each.before, 0) for each in found.windows]
+    lengths = [
+        number(each.length) + abs(each.before) + max(each.after - each.overhang, 0) for each in found.windows
+    ]
+    sums = numpy.zeros((batch, made, *lengths), shares.dtype)
+    for tap in numpy.ndindex(kernel):
+        places: list[Any] = []
+        for window, margin, at, extent in zip(found.windows, margins, tap, extents, strict=True):
+            start = margin + at * window.dilation
+            places.append(slice(start, start + extent * window.stride, window.stride))
+        sums[(..., *places)] += shares[(slice(None), slice(None), *tap)]
+    kept: list[Any] = [
+        slice(max(each.before, 0), max(each.before, 0) + number(each.length)) for each in found.windows
+    ]
+    return wrapped(call, sums[(..., *kept)])
 
 
 @kernel("nn.deformable_conv2d")
