@@ -52,9 +52,11 @@ def form_differs(part: Expr, node: Expr) -> Why:
         fits = part == node.op
     elif type(part) is Constant and type(node) is Constant:
         fits = _same_value(part.data, node.data)
-    else:
+    elif type(part) is type(node) or (part.by_value and node.by_value):
         labeller = Labeller()
-        fits = part.by_value == node.by_value and part.label(labeller) == node.label(labeller)
+        fits = part.label(labeller) == node.label(labeller)
+    else:
+        fits = False
     return None if fits else lambda: f"{in_words(node)} stands where the pattern has {in_words(part)}"
 
 

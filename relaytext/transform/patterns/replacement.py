@@ -145,7 +145,8 @@ class _Instance:
     def _type_of(self, part: Expr) -> Type | None:
         part = self._text.graph.value_of(part)
         if part in self._twins:
-            return self._text.program.type_of(self._match.nodes[self._twins[part]])
+            node = self._match.nodes[self._twins[part]]
+            return type_of(node) or self._text.program.type_of(node)
         return self._types.get(part) or type_of(part)
 
     def _with_fitting_numbers(self, part: Call, new: Call) -> Call:
