@@ -8,7 +8,7 @@
 import typing
 from importlib import import_module
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # A name's module is imported on first use, which keeps `import relaytext` and the pytest plugin cheap.
 # The names of relaytext.ir are public too, and it lists them itself.
@@ -55,6 +55,12 @@ if typing.TYPE_CHECKING:
     from relaytext.analysis.types import infer_types as infer_types
     from relaytext.errors import ParseError as ParseError
     from relaytext.errors import RelayTextError as RelayTextError
+    from relaytext.evaluation.inputs import random_inputs as random_inputs
+    from relaytext.evaluation.machine import evaluate as evaluate
+    from relaytext.evaluation.values import ConstructorValue as ConstructorValue
+    from relaytext.evaluation.values import EvaluationError as EvaluationError
+    from relaytext.export.model import ExportError as ExportError
+    from relaytext.export.model import to_onnx as to_onnx
     from relaytext.files.loading import load as load
     from relaytext.files.logs import read_log as read_log
     from relaytext.files.params import load_params as load_params
@@ -62,8 +68,12 @@ if typing.TYPE_CHECKING:
     from relaytext.files.programs import save as save
     from relaytext.ir import *  # noqa: F403
     from relaytext.op.registry import register_op as register_op
+    from relaytext.report.compare import Comparison as Comparison
+    from relaytext.report.compare import assert_same_values as assert_same_values
+    from relaytext.report.compare import compare as compare
     from relaytext.report.diff import assert_structural_equal as assert_structural_equal
     from relaytext.report.diff import diff as diff
+    from relaytext.report.stats import stats as stats
     from relaytext.syntax.json.exchange import from_tvm as from_tvm
     from relaytext.syntax.json.exchange import load_json as load_json
     from relaytext.syntax.json.exchange import save_json as save_json
@@ -73,10 +83,16 @@ if typing.TYPE_CHECKING:
     from relaytext.syntax.print.writer import print as print
     from relaytext.target import *  # noqa: F403
     from relaytext.transform import *  # noqa: F403
+    from relaytext.transform.eliminating import eliminate_common_subexpr as eliminate_common_subexpr
+    from relaytext.transform.eliminating import eliminate_dead_code as eliminate_dead_code
     from relaytext.transform.extracting import extract as extract
+    from relaytext.transform.folding import fold_constants as fold_constants
+    from relaytext.transform.inlining import inline as inline
     from relaytext.transform.params import split_params as split_params
     from relaytext.transform.patterns import DFPattern as DFPattern
     from relaytext.transform.patterns import Found as Found
+    from relaytext.transform.regions import partition_graph as partition_graph
+    from relaytext.transform.simplifying import simplify as simplify
 else:
 
     def __getattr__(name: str) -> object:
