@@ -26,7 +26,7 @@ CHANGES = {
 
 
 def best_time(name, job, runs):
-    times, held, deadline = [], [], None
+    times, deadline = [], None
     while len(times) < runs and not (deadline and time.process_time() > deadline):
         timed = job()
         start = time.process_time()
@@ -34,8 +34,6 @@ def best_time(name, job, runs):
         times.append(time.process_time() - start)
         deadline = deadline or start + PATIENCE
         changes = CHANGES[name](result) if name in CHANGES else None
-        if name == "load_params":  # a process loads its weights once, not into memory that it just freed
-            held.append(result)
         del result, timed
     return min(times), changes
 

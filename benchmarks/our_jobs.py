@@ -3,6 +3,7 @@
 import re
 from functools import cache, partial
 
+import numpy  # noqa: F401 (so that no job pays for its import)
 from common import EXAMPLES, LAYERS, OFFLOADED, PLANNED_FOR, SILU, SILU_SPELLED_OUT, TARGETS, stored
 
 import relaytext as rt

@@ -173,7 +173,20 @@ def weights(run):
     if names := run.among(WEIGHT_JOBS):
         folder = with_input(run.root, "weights", text := stress.weights(86))
         rt.save_params(rt.split_params(rt.parse(text))[1], folder / "input.params")
-        yield listing("90 MB of weights", side_by_side(run.tvm, folder, names, 5), is_for_page=True)
+        timings = side_by_side(run.tvm, folder, names, 3)
+        if run.wants("load_params"):
+            timings["load_params, once in a process"] = first_time(run.tvm, folder, "load_params")
+        yield listing("90 MB of weights", timings, is_for_page=True)
+
+
+def first_time(tvm, folder, name):
+    """A job that is repeated can use the memory that its last run freed, which a user's one call cannot."""
+
+    def seconds(python, side):
+        return min(measure(python, side, folder, [name], 1)[name].seconds for _ in range(5))
+
+    ours = seconds(sys.executable, "our")
+    return Timing(ours * 1e3, seconds(tvm, "tvm") / ours if tvm else None)
 
 
 def targets(run):
