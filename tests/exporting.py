@@ -1,12 +1,11 @@
 """Running an exported model in onnxruntime."""
 
 import numpy
-import pytest
+import onnxruntime
 from op_values import tensors_in
 
 import relaytext as rt
 
-onnxruntime = pytest.importorskip("onnxruntime", reason='install the extra ".[dev]"')
 
 
 def session_of(model):
