@@ -245,19 +245,25 @@ NO_ATTRS = Attrs()
 
 def plain(value: Any) -> Any:
     """A value without its spelling."""
-    if isinstance(value, Meta):
+    if type(value) is Meta:
         value = value.value
-    return tuple(map(plain, value)) if type(value) is tuple else value
+    if type(value) is tuple and not _are_integers(map(type, value)):
+        return tuple(map(plain, value))
+    return value
 
 
 def value_key(value: Any, expr_key: Callable[[Expr], object] = id) -> str:
     """A text that is the same exactly for equal attribute values."""
     if type(value) is int:
         return number_key(value)
-    if isinstance(value, Meta):
+    if type(value) is Meta:
         value = value.value
-    if value is None or isinstance(value, (str, GlobalVar)):
-        return f"@{value.name_hint!r}" if isinstance(value, GlobalVar) else repr(value)
+    if value is None or isinstance(value, str):
+        return repr(value)
+    if type(value) is tuple and _are_integers(map(type, value)):
+        return f"[{', '.join(map(number_key, value))}]"
+    if isinstance(value, GlobalVar):
+        return f"@{value.name_hint!r}"
     if isinstance(value, (int, float)):
         return number_key(value)
     if isinstance(value, (tuple, list)):
