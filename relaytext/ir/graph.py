@@ -167,6 +167,15 @@ class Graph:
     def _values(self) -> dict[Expr, Expr]:
         return _chain_ends({var: let.value for var, let in self.lets.items()})
 
+    def unplaced_value_of(self, node: Expr) -> Expr:
+        """As ``value_of``, but the search ends at a variable that has a device."""
+        return self._unplaced_values.get(node, node) if type(node) is Var else node
+
+    @cached_property
+    def _unplaced_values(self) -> dict[Expr, Expr]:
+        lets = [let for let in self.lets.values() if let.var.virtual_device.is_fully_unconstrained]
+        return _chain_ends({let.var: let.value for let in lets})
+
     def function_of(self, node: Expr) -> Function | PrimFunc | None:
         """The function that an expression is known to give: through lets, globals and ``on_device``."""
         if not isinstance(node, (Function, GlobalVar)):

@@ -24,6 +24,7 @@ from relaytext.ir import (
     TypeVar,
     Var,
     free_vars,
+    on_device,
 )
 from relaytext.ir.attrs import NO_ATTRS
 from relaytext.ir.declare import settle
@@ -101,17 +102,22 @@ class Cutter:
     def _names(self) -> set[str]:
         return {var.name_hint for var in self.graph.variables}
 
-    def gathered(self, results: Sequence[Expr], made: Callable[[Expr], Expr]) -> Expr:
-        """What was made of one result, or a tuple for several. A field from another device is copied."""
+    def gathered(self, results: Sequence[Expr], made: Callable[[Expr], Expr], copies: bool = True) -> Expr:
+        """What was made of one result, or a tuple for several.
+
+        A field from another device is copied. Without ``copies`` each gets a hint, for planning to add them.
+        """
         if len(results) == 1:
             return made(results[0])
         home, mark = self.device_of(results[0]), Marker()
         fields = []
         for node in results:
-            there = self.device_of(node)
-            fields.append(
-                made(node) if home.join(there) is not None else mark.copied(made(node), there, home)
-            )
+            field, there = made(node), self.device_of(node)
+            if not copies and not there.is_fully_unconstrained:
+                field = on_device(field, there).replace(checked_type=field.checked_type)
+            elif home.join(there) is None:
+                field = mark.copied(field, there, home)
+            fields.append(field)
         is_typed = all(node.checked_type for node in results)
         return Tuple(fields, checked_type=self.type_of_results(results) if is_typed else None)
 

@@ -170,7 +170,7 @@ class _Part:
             loose = [var for var in post_order(loose, self._below) if var in used and var in self._lets]
         params = self._parameters([var for var in variables if var not in self._lets])
 
-        body = cutter.gathered(results, lambda node: node)
+        body = cutter.gathered(results, lambda node: node, copies=self._states_devices)
         for var in reversed(loose):
             let = self._lets[var]
             body = let.remade((var, let.value, body), let.checked_type and body.checked_type)

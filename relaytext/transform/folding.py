@@ -20,6 +20,7 @@ from relaytext.ir import (
     Function,
     Graph,
     If,
+    Let,
     Module,
     Tensor,
     TensorType,
@@ -33,6 +34,7 @@ from relaytext.ir import (
 from relaytext.ir.agreement import are_equal, types_agree
 from relaytext.ir.attrs import DEVICE_OPERATORS
 from relaytext.ir.order import post_order
+from relaytext.ir.rebuilding import REPEATED_ARGUMENTS
 from relaytext.transform.eliminating import without_emptied_lets
 from relaytext.transform.rewriting import has_new_mistakes, is_typed, outcome, retyped
 
@@ -103,9 +105,7 @@ class _Folder:
 
     def _source(self, node: Expr) -> Expr:
         """A let's value for its variable, unless that names a device."""
-        if type(node) is Var and node.virtual_device.is_fully_unconstrained:
-            return self._graph.value_of(node)
-        return node
+        return self._graph.unplaced_value_of(node)
 
     def _folded(self, old: Expr, new: Any) -> Expr | None:
         if type(old) is Call and old.op_name:
@@ -116,6 +116,11 @@ class _Folder:
                 self._values[old] = tuple([self._values[field] for field in fields])
                 self._emptied += old.fields
                 self._inherit_annotation(old, fields)
+            return None
+        if type(old) is Let and (result := self._source(old.body)) in self._values:
+            if old.value not in self._effects:
+                self._values[old] = self._values[result]
+                self._inherit_annotation(old, [result])
             return None
         if type(old) is TupleGetItem:
             return self._field(old)
@@ -248,18 +253,32 @@ def _computed(call: Call, args: list[Value]) -> Value | None:
     import numpy
 
     from relaytext.evaluation.calls import kernel_for
-    from relaytext.op.typer import site_of
 
-    types = list(map(_type_of_value, args))
-    room = max(MAX_GROWTH, sum(map(_elements, types)))
+    room = max(MAX_GROWTH, sum([_elements(_type_of_value(arg)) for arg in args]))
     try:
-        if _elements(getattr(site_of(call, types), "result", None)) > room:
+        if _elements(_foreseen_type(call, args)) > room:
             return None
         with numpy.errstate(all="ignore"):
             value = _as_tensors(kernel_for(call)(*map(_as_arrays, args)))
     except RelayValueError:
         return None
     return value if _elements(_type_of_value(value)) <= room else None
+
+
+def _foreseen_type(call: Call, args: list[Value]) -> Type | None:
+    """The type of a call's value, with the sizes that the values of its arguments give."""
+    from relaytext.op.expand.dynamic import static_call
+    from relaytext.op.typer import site_of
+
+    types = list(map(_type_of_value, args))
+    constants = [_as_node(arg, call) for arg in args]
+    repeated = REPEATED_ARGUMENTS.get(call.op_name, {})
+    bounds = {key: constants[at] for at, key in repeated.items() if at < len(args)}
+    call = call.replace(args=constants, attrs=call.attrs | bounds)
+    if str(call.op_name).startswith("dyn."):
+        call = static_call(call, types, dict(enumerate(map(_as_arrays, args)))) or call
+        types = [_type_of_value(arg.data) for arg in call.args if isinstance(arg, Constant)]
+    return getattr(site_of(call, types), "result", None)
 
 
 def _computed_from_sizes(call: Call, data: Type | None) -> Value | None:

@@ -40,6 +40,7 @@ from relaytext.ir.ops import RecordField
 from relaytext.ir.order import post_order
 from relaytext.ir.rebuilding import copies_of
 from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.transform.comments import with_comments
 
 _CLOSURE = Attrs({"Closure": 1})
 
@@ -133,7 +134,10 @@ class _Lifter:
 
         done = replacements(self.roots.values(), rule, order=self.order, keeps_types=True)
         rewritten = {name: done[function] for name, function in self.roots.items() if function in done}
-        return self.mod.after_pass(self.functions | rewritten)
+        result = self.mod.after_pass(self.functions | rewritten)
+        # Of equal functions only the first is kept, so the comments of the others need a place.
+        is_shared = len(self.functions) < len(self.mod.functions) + len(nested)
+        return with_comments(self.graph, result, done) if is_shared else result
 
     def within(self, parent: Expr, old: Expr, new: Expr) -> Expr:
         """A function had its device written on it. The call that makes its closure may need that too."""

@@ -6,8 +6,9 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar, overload
 
 from relaytext.errors import RelayTypeError
-from relaytext.ir import Call, Expr, Function, Graph, Module, Op, Var, remake, replacements
+from relaytext.ir import Call, Constant, Expr, Function, Graph, Module, Op, Var, remake, replacements
 from relaytext.ir.agreement import are_equal, types_agree
+from relaytext.ir.expr import unannotated
 from relaytext.ir.rebuilding import REPEATED_ARGUMENTS, Rule, replaced, with_repeated_arguments
 from relaytext.transform.comments import with_comments
 
@@ -41,11 +42,11 @@ def rebuilt(node: N, graph: Graph, rule: Rule, fixed: Collection[Expr] = ()) -> 
 
         keeper = TypeKeeper(node, rule, fixed)
     done = replacements((), keeper.step if keeper else rule, order=graph.order)
-    result: Any = outcome(node, graph, done)
+    resized: list[Expr] = []
     if _repeats_arguments(graph):
-        result = _without_stale_annotations(
-            result, [new for old, new in done.items() if _is_resized(old, new)]
-        )
+        done = _with_distant_arguments_repeated(graph, done)
+        resized = [new for old, new in done.items() if _is_resized(old, new)]
+    result: Any = _without_stale_annotations(outcome(node, graph, done), resized)
     if keeper:
         result = keeper.finished(result)
     if isinstance(result, Module) and result is not node:
@@ -55,6 +56,39 @@ def rebuilt(node: N, graph: Graph, rule: Rule, fixed: Collection[Expr] = ()) -> 
 
 def _repeats_arguments(graph: Graph) -> bool:
     return any(type(node) is Op and node.name in REPEATED_ARGUMENTS for node in graph.order)
+
+
+def _with_distant_arguments_repeated(graph: Graph, done: dict[Expr, Expr]) -> dict[Expr, Expr]:
+    """An attribute also follows a constant that reaches its call through a let or a parameter."""
+    changes: dict[Expr, dict[str, Expr]] = {}
+    for old in graph.order:
+        if isinstance(old, Call) and isinstance(new := done.get(old, old), Call) and new.op == old.op:
+            for position, key in REPEATED_ARGUMENTS.get(old.op_name, {}).items():
+                if key not in new.attrs or position >= min(len(old.args), len(new.args)):
+                    continue
+                was = _origin(graph, old.args[position])
+                if type(was) is Constant and was in done and type(unannotated(new.args[position])) is Var:
+                    now = done[was] if type(done[was]) is Constant else new.args[position]
+                    changes.setdefault(new, {})[key] = now
+    if not changes:
+        return done
+
+    def rule(old: Expr, new: Any) -> Any:
+        return new.replace(attrs=new.attrs | changes[old]) if old in changes else new
+
+    again = replacements([done.get(root, root) for root in graph.roots], rule, keeps_types=True)
+    return again | {old: again.get(new, new) for old, new in done.items()}
+
+
+def _origin(graph: Graph, node: Expr) -> Expr:
+    """What a value stands for: through lets, and through the parameter of a function that is called once."""
+    node = unannotated(graph.value_of(unannotated(node)))
+    for function in graph.binders.get(node, ()) if type(node) is Var else ():
+        calls = graph.calls.get(function, [])
+        if isinstance(function, Function) and len(calls) == 1:
+            arguments: dict[Expr, Expr] = dict(zip(function.params, calls[0].args, strict=False))
+            return unannotated(graph.value_of(unannotated(arguments.get(node, node))))
+    return node
 
 
 def _is_resized(old: Expr, new: Expr) -> bool:

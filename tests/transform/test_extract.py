@@ -197,3 +197,14 @@ def test_hints_that_planning_would_reconcile_do_not_become_a_conflict():
       (on_device(exp(%p), virtual_device="cpu"), on_device(abs(%p), virtual_device="cuda")).0
     }""")
     assert errors(module) == errors(rt.extract(module, module["main"].body)) == []
+
+
+def test_outputs_that_only_hints_place_are_left_for_planning():
+    mod = rt.parse("""def @main(%x: float32) {
+      (on_device(exp(%x), virtual_device="cpu"), on_device(abs(%x), virtual_device="cuda"))
+    }""")
+    part = rt.extract(mod, [hint.args[0] for hint in mod["main"].body.fields])
+    assert rt.check_devices(mod) == rt.check_devices(part) == []
+    planned = rt.plan_devices(part, rt.CompilationConfig(["llvm", "cuda"]))
+    devices = {getattr(node, "op_name", None): str(at) for node, at in rt.placement(planned).devices.items()}
+    assert (devices["exp"], devices["abs"]) == ("cpu:0", "cuda:0")

@@ -166,3 +166,19 @@ def test_closures_over_one_chain_stay_small():
     closures = ", ".join(f"fn () {{ %{i + 1} }}" for i in range(200))
     lifted, _ = lift(f"def @main(%x) {{ %0 = exp(%x); {chain} (%200, {closures}) }}", plan=False)
     assert len(list(rt.walk(lifted))) < 2000
+
+
+def test_functions_that_share_a_global_keep_their_comments():
+    mod = rt.parse("""def @main(%x) {
+      let %f = fn (%v) { abs(%v) };  // one
+      let %g = fn (%v) {
+        exp(%v)  // two
+      };
+      let %h = fn (%v) {
+        exp(%v)  // three
+      };
+      %f(%g(%h(%x)))
+    }""")
+    lifted = rt.lambda_lift(mod)
+    assert len(lifted.functions) == 3
+    assert [str(lifted).count(f"// {word}") for word in ("one", "two", "three")] == [1, 1, 1]

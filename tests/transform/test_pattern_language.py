@@ -6,6 +6,7 @@ from support import nodes
 
 import relaytext as rt
 from relaytext import DFPattern, op
+from relaytext.analysis.types import inference, remembered
 from relaytext.transform.patterns import matching
 
 HEAD = "def @main(%a: Tensor[(2, 3, 4), float32], %b: Tensor[(2, 3, 4), float32], %n: Tensor[(2), int8])"
@@ -218,3 +219,31 @@ def test_a_found_constant_is_the_constant_itself():
     var = rt.Var("w")
     (found,) = DFPattern("abs(is_constant(%k))").find(rt.Let(var, rt.const(weight), op.abs(var)))
     assert found["k"].numpy().tolist() == weight.tolist()
+
+
+def test_a_fused_function_gets_no_composite():
+    fused, pattern = program("fn (%v, Primitive=1) { abs(exp(%v)) }(%a)"), DFPattern("exp(%x)")
+    assert pattern.partition(fused, {"Composite": "npu.exp"}) is fused
+    assert pattern.explain(fused).endswith("it lies in a fused function")
+
+
+def test_a_region_gets_only_the_composites_of_its_compiler():
+    parted, pattern = rt.partition_graph(program("exp(%a)"), "npu", ["exp"]), DFPattern("exp(%x)")
+    assert pattern.partition(parted, {"Composite": "dsp.exp"}) is parted
+    assert "it lies in a region of npu" in pattern.explain(parted)
+    assert DFPattern('%f(%x, Composite="npu.exp")').find(pattern.partition(parted, {"Composite": "npu.exp"}))
+
+
+def test_matching_along_a_chain_infers_each_node_once(monkeypatch):
+    inferred = []
+
+    def counting(root):
+        inferred.extend(rt.walk(root))
+        return inference(root)
+
+    monkeypatch.setattr(remembered, "inference", counting)
+    chain, pattern = rt.Var("x", rt.TensorType((2,), "int8")), DFPattern('abs(has_dtype(%v, dtype="int8"))')
+    for _ in range(200):
+        chain = rt.Call(rt.Op("abs"), [chain])
+        assert pattern.match(chain)
+    assert 200 < len(inferred) < 4 * 200

@@ -105,3 +105,9 @@ def test_the_command_makes_composites_and_regions(command, tmp_path):
         "takes NAME=PATTERN"
         in command("partition", path, "--compiler", "npu", "--composite", "sum(%a, axis=1)")[2]
     )
+
+
+def test_a_test_that_needs_an_unknown_type_is_told_where():
+    mod = rt.parse("def @main(%x: float32) {\n  abs(npu.secret(%x))\n}")
+    with pytest.raises(rt.RelayTextError, match=r":2:7: supported needs the types of npu.secret"):
+        rt.partition_graph(mod, "npu", lambda call: call.checked_type.dtype == "float32")

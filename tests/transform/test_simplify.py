@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from support import nodes
@@ -196,3 +198,36 @@ def test_two_functions_that_share_their_variables_are_inlined():
     mod = rt.Module({"sum": shared, "main": rt.Function([], rt.Call(shared.replace(), [rt.const(4)]))})
     inlined = rt.inline(mod)
     assert (type(inlined["main"].body), rt.evaluate(inlined)) == (rt.If, 10)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("fn (%x) { %x * ((let %k = 2 * 3; %k) + 1) }", "fn (%x) { %x * 7 }"),
+        ("fn (%r) { (let %done = ref_write(%r, 1); 2) + 1 }", None),
+        ('let %k <virtual_device="cuda"> = 1; let %alias = %k; %alias + 1', None),
+    ],
+)
+def test_a_let_gives_its_constant_unless_it_has_an_effect_or_a_device(before, after):
+    becomes(rt.fold_constants, before, after)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        'dyn.ones(full(5000, shape=[2], dtype="int64"), dtype="int8")',
+        'dyn.tile(ones(shape=[1, 1], dtype="int8"), full(5000, shape=[2], dtype="int64"))',
+        'let %stop = 25000000; arange(0, %stop, 1, dtype="int32")',
+    ],
+)
+def test_a_result_that_is_too_large_is_never_computed(call):
+    mod = rt.parse(call)
+    rt.fold_constants(rt.parse("1 + 1"))  # so that what it imports is not measured
+    tracemalloc.start()
+    try:
+        folded = rt.fold_constants(mod)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert nodes(folded, rt.Call)
+    assert peak < 10_000_000

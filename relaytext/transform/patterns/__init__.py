@@ -205,12 +205,12 @@ class DFPattern:
         """Wrap each match in a function that has these attributes and a parameter for each wildcard."""
         if reason := self._why_not_wrappable():
             raise RelayValueError(reason)
-        program, passes, given = WholeProgram(node), _checked(check), as_attrs(attrs)
-        wrapper = Wrapper(program)
+        program, passes = WholeProgram(node), _checked(check)
+        wrapper = Wrapper(program, as_attrs(attrs))
         chosen = self._chosen(
             program, lambda match: match.inner and not wrapper.obstacle(match) and passes(match)
         )
-        result: N = wrapper.wrapped(chosen, given)
+        result: N = wrapper.wrapped(chosen)
         return without_emptied_lets(result, program.graph, wrapper.emptied)
 
     def _why_not_wrappable(self) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from relaytext.analysis.problems import named
+from relaytext.analysis.types.remembered import inferred_type
 from relaytext.analysis.types.single import NodeSolver
 from relaytext.errors import RelayValueError
 from relaytext.ir import (
@@ -20,15 +21,17 @@ from relaytext.ir import (
     TensorType,
     Type,
     Var,
+    remake,
     replacements,
     type_of,
+    walk,
 )
 from relaytext.ir.absent import absent_in
 from relaytext.ir.attrs import RECORD, TYPE_KEY, as_written, essential, fields_of
 from relaytext.ir.labels import Labeller
 from relaytext.ir.rebuilding import with_repeated_arguments
 from relaytext.ir.spelling import PLAIN
-from relaytext.op.registry import operator_of
+from relaytext.op.registry import find_op, operator_of
 from relaytext.op.rules import rule_for
 from relaytext.transform.patterns import differences
 from relaytext.transform.patterns.matching import Hit
@@ -37,7 +40,9 @@ from relaytext.transform.patterns.template import Template, marker_of, read_with
 from relaytext.wording import clip, near_miss
 
 #: Attributes that change no value: they repeat the shape of a weight, or only count in training.
-_IDLE_ATTRIBUTES = frozenset({TYPE_KEY, "channels", "kernel_size", "units", "rate"})
+_IDLE_ATTRIBUTES = frozenset({"channels", "kernel_size", "units", "rate"})
+#: The operators that have no weight whose shape gives their ``kernel_size``.
+_WITHOUT_A_KERNEL = ("nn.conv2d_backward_weight", "nn.correlation", "nn.sparse_conv2d")
 
 
 class ReplacementText:
@@ -56,10 +61,19 @@ class ReplacementText:
         calls = [part for part in self.graph.order if isinstance(part, Call)]
         for call in filter(marker_of, calls):
             raise call.error(f"{call.op_name} has a meaning only in a pattern, not in a replacement")
-        self._stated = {key for call in calls for key in call.attrs}
+        #: The parts that stand for values, as against those that are only called.
+        self._values = [self.root, *[each for part in self.graph.order for each in _values_in(part)]]
+        for part in filter(_is_an_operator, self._values):
+            raise RelayValueError(
+                f"a replacement needs the arguments of {named(part)}, as in {named(part)}(%x)"
+            )
         #: A replacement that only removes calls may lose attributes, if a check could look at them.
         self._may_lose = is_checked and not calls
-        self.has_numbers = any(_is_number(arg) for call in calls for arg in call.args)
+        #: The numbers, and the arithmetic on nothing but numbers.
+        self.numbers: set[Expr] = set()
+        for part in self.graph.order:
+            if _is_number(part) or (_is_arithmetic(part) and self.numbers.issuperset(_values_in(part))):
+                self.numbers.add(part)
         self.labeller, self.solver = Labeller(), NodeSolver(None)
 
     def _wildcards_not_in(self, names: Sequence[str]) -> list[str]:
@@ -71,19 +85,24 @@ class ReplacementText:
                 f"the replacement uses %{clip(name)}, but this match took another alternative"
             )
         instance = _Instance(self, match, nodes)
+        for part in self._values:
+            if part in instance.given and _is_an_operator(operator := instance.given[part]):
+                raise match.root.error(
+                    f"{named(part)} is {named(operator)}, so a replacement can only call it"
+                )
         result = instance.made()
         for part in match.inner:
             if isinstance(part, Call) and part not in instance.kept and not self._may_lose:
-                self._refuse_a_loss(part, match.nodes[part])
+                self._refuse_a_loss(part, match.nodes[part], instance.fresh)
         return result
 
-    def _refuse_a_loss(self, part: Call, call: Any) -> None:
+    def _refuse_a_loss(self, part: Call, call: Any, fresh: Sequence[Call]) -> None:
         for key in _free_attributes(part, call):
-            if key not in self._stated and key not in _IDLE_ATTRIBUTES:
+            if not _is_idle(key, call) and not _is_restated(key, call, fresh):
                 what = "the attributes" if key == RECORD else f"the attribute {clip(str(key))}"
                 raise call.error(
-                    f"the replacement would lose {what} of {named(call)}; write it in the pattern or in the "
-                    "replacement, or give a function as the replacement"
+                    f"the replacement would lose {what} of {named(call)}; write it in the pattern or on the "
+                    "call that takes its place, or give a function as the replacement"
                 )
 
 
@@ -95,10 +114,12 @@ class _Instance:
         wildcards = {var.name_hint: var for var in match.wildcards}
         #: For a part of the replacement, the part of the pattern that it repeats.
         self._twins: dict[Expr, Expr] = {var: wildcards[var.name_hint] for var in text.graph.free}
+        self.given = {var: nodes[twin] for var, twin in self._twins.items()}
         self._parts = {
-            self._outline(part, [match.unmarked(child) for child in part.children()]): part
+            self._outline(part, list(map(match.unmarked, children))): part
             for part in match.nodes
             if type(part) not in (Var, Op) and part not in match.template.markers
+            for children in self._orders_of(part)
         }
         calls = [part for part in match.inner if isinstance(part, Call)]
         callees = Counter(call.op for call in calls)
@@ -107,29 +128,41 @@ class _Instance:
         self._types: dict[Expr, Type | None] = {}
         #: The parts of the pattern whose attributes live on.
         self.kept: set[Expr] = set()
+        #: The new calls that carry on no call of the pattern.
+        self.fresh: list[Call] = []
+
+    def _orders_of(self, part: Expr) -> list[Sequence[Expr]]:
+        """The orders of children that repeat a part. A replacement may be meant to swap those of the root."""
+        match = self._match
+        if not isinstance(part, Call) or part not in match.template.commuting:
+            return [part.children()]
+        as_matched = (part.op, *match.below(part))
+        return [as_matched] if part is match.unmarked(match.template.root) else [as_matched, part.children()]
 
     def made(self) -> Expr:
-        given = {var: self._nodes[twin] for var, twin in self._twins.items()}
-        done = replacements((), self._step, given=given, order=self._text.graph.order)
+        done = replacements((), self._step, given=self.given, order=self._text.graph.order)
         return done.get(self._text.root, self._text.root)
 
     def _step(self, part: Expr, new: Expr) -> Expr:
         if type(part) is Op:
             return part
         twins = self._twins
-        if twin := self._parts.get(self._outline(part, [twins.get(each, each) for each in part.children()])):
+        twin = self._parts.get(self._outline(part, [twins.get(each, each) for each in part.children()]))
+        if twin and not _sets_more(part, twin):
             twins[part] = twin
             self.kept.add(twin)
             return self._nodes[twin]
         new = _unplaced(new)
         if isinstance(part, Call) and isinstance(new, Call):
-            if self._text.has_numbers:
+            if self._text.numbers:
                 new = self._with_fitting_numbers(part, new)
             model = self._only_call_of.get(twins.get(part.op, part.op))
             if model and isinstance(matched := self._nodes[model], Call):
                 self.kept.add(model)
                 new = _with_free_attributes(new, model, matched)
-        if self._text.has_numbers and not part.is_atom and not part.binds:
+            else:
+                self.fresh.append(new)
+        if self._text.numbers and not part.is_atom and not part.binds:
             pairs = zip(part.children(), new.children(), strict=True)
             stand_ins = [child if child.by_value else Var("", self._type_of(below)) for below, child in pairs]
             self._types[part] = self._text.solver.type_for(new.remade(tuple(stand_ins)))
@@ -137,10 +170,7 @@ class _Instance:
 
     def _outline(self, part: Expr, children: Sequence[Expr]) -> Hashable:
         """What a part of the replacement has in common with the part of the pattern that it repeats."""
-        label = part.label(self._text.labeller)
-        if type(part) is Call and len(part.args) == 2 and (known := operator_of(part)) and known.commutes:
-            return label, frozenset(children)
-        return label, *children
+        return part.label(self._text.labeller), *children
 
     def _type_of(self, part: Expr) -> Type | None:
         part = self._text.graph.value_of(part)
@@ -154,16 +184,49 @@ class _Instance:
         operator = operator_of(new)
         rule = rule_for(operator) if operator and operator.is_built_in else None
         alike = [at for at in rule.alike if at < len(part.args)] if rule else []
-        numbers = [at for at in alike if _is_number(part.args[at])]
+        numbers = [at for at in alike if part.args[at] in self._text.numbers]
         others = [self._type_of(part.args[at]) for at in alike if numbers and at not in numbers]
         dtype = next((found.dtype for found in others if isinstance(found, TensorType)), None)
         if dtype is None:
             return new
         args = list(new.args)
         for at in numbers:
-            if type_of(args[at]) != TensorType((), dtype):
-                args[at] = Constant(_scalar(part.args[at], dtype))
+            if inferred_type(args[at]) != TensorType((), dtype):
+                args[at] = _in_dtype(part.args[at], dtype)
         return new.replace(args=args)
+
+
+def _values_in(part: Expr) -> Sequence[Expr]:
+    return part.args if isinstance(part, Call) else part.operands()
+
+
+def _is_an_operator(node: Expr) -> bool:
+    """A constructor whose data type is not in the text is an ``Op`` too, but it can be a value."""
+    return isinstance(node, Op) and find_op(node.name) is not None
+
+
+def _is_arithmetic(part: Expr) -> bool:
+    """Whether a part calls an operator with no attributes, so that only its arguments give it a dtype."""
+    return isinstance(part, Call) and bool(part.args) and not part.attrs and _is_an_operator(part.op)
+
+
+def _sets_more(part: Expr, twin: Expr) -> bool:
+    """Whether a call states an attribute that the pattern left free, which even a default overrides."""
+    return isinstance(part, Call) and isinstance(twin, Call) and not part.attrs.keys() <= twin.attrs.keys()
+
+
+def _is_idle(key: Any, call: Call) -> bool:
+    operator = operator_of(call)
+    if operator and operator.is_built_in and operator.name not in _WITHOUT_A_KERNEL:
+        return key == TYPE_KEY or key in _IDLE_ATTRIBUTES
+    return bool(key == TYPE_KEY)
+
+
+def _is_restated(key: Any, call: Call, fresh: Sequence[Call]) -> bool:
+    """Whether each new call of the same operator sets an attribute, or if there is none, some other does."""
+    if namesakes := [new for new in fresh if new.op == call.op]:
+        return all(key in new.attrs for new in namesakes)
+    return any(key in new.attrs for new in fresh)
 
 
 def _is_number(part: Expr) -> bool:
@@ -197,6 +260,11 @@ def _with_free_attributes(new: Call, part: Call, matched: Call) -> Expr:
     ):
         return matched
     return with_repeated_arguments(matched, new.replace(attrs=attrs, span=matched.span))
+
+
+def _in_dtype(arithmetic: Expr, dtype: str) -> Expr:
+    numbers = {part: Constant(_scalar(part, dtype)) for part in walk(arithmetic) if _is_number(part)}
+    return remake(arithmetic, lambda _, new: new if new.is_atom else _unplaced(new), given=numbers)
 
 
 def _scalar(number: Any, dtype: str) -> Tensor:

@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 
 from relaytext.analysis.effects import operands_in_order
 from relaytext.errors import RelayTypeError
-from relaytext.ir import (
-    Call,
-    Expr,
-    Let,
-    Op,
-    Var,
-)
+from relaytext.ir import Call, Constant, Expr, If, Let, Op, Tensor, Var
 from relaytext.ir.graph import inputs_of
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
@@ -54,34 +48,27 @@ class Replacer:
         if type(new) is Call and type(result) is Call and result is not new:
             result = with_repeated_arguments(new, result)
         if self._program.effects and old in self._program.effects:
-            result = self._with_effects_in_order(match, nodes, result)
+            result = self._with_effects_in_order(match, result) or new
         if result in self._placed:
             return self._placed[result]
         return result if result in self._seen else self._in_place_of(new, result)
 
-    def _with_effects_in_order(self, match: Hit, nodes: Mapping[Expr, Expr], result: Expr) -> Expr:
-        """If a replacement drops or reorders inputs that have effects, lets run them first, as they ran."""
-        if any(part.has_blocks for part in match.inner):
-            return result
-        effects = self._program.effects
-        parts = [
-            part for part in match.in_running_order() if type(part) is Var and match.nodes[part] in effects
-        ]
-        wanted = dict.fromkeys(nodes[part] for part in parts)
-        inputs = {nodes[var] for var in match.wildcards}
+    def _with_effects_in_order(self, match: Hit, result: Expr) -> Expr | None:
+        """If a replacement drops or reorders inputs that have effects, lets run them first, as they ran.
 
-        def surely_run(node: Expr) -> Sequence[Expr]:
-            if node in inputs:
-                return ()
-            if type(node) is Let or not node.has_blocks:
-                return operands_in_order(node)
-            return inputs_of(node)
-
-        running = post_order([result], surely_run)
-        if [node for node in running if node in wanted] == list(wanted):
-            return result
-        for value in reversed(wanted):
-            result = Let(Var("effect", checked_type=value.checked_type), value, result)
+        No let can run an input that lay in a branch. If its turn would change, there is no such replacement.
+        """
+        latest = {node: self._results.get(node, node) for node in match.inputs}
+        if match.root in latest:
+            latest[match.root] = self._rebuilt[match.root]
+        acting = {node for node in latest if node in self._program.effects}
+        before = [turn and latest[turn] for turn in _turns(match.root, latest, acting)]
+        after = _turns(result, set(latest.values()), {latest[node] for node in acting})
+        if None in before:
+            return result if after == before else None
+        if list(filter(None, after)) != before:
+            for value in filter(None, reversed(before)):
+                result = Let(Var("effect", checked_type=value.checked_type), value, result)
         return result
 
     def _in_place_of(self, old: Expr, result: Expr) -> Expr:
@@ -97,3 +84,23 @@ class Replacer:
                     new = new.replace(span=new.span or old.span, source=old.source, at=old.at)
                 placed[fresh] = new
         return placed.get(result, result)
+
+
+def _turns(root: Expr, inputs: Container[Expr], acting: Container[Expr]) -> list[Expr | None]:
+    """The ``acting`` inputs of an expression, in the order in which they run. One that may not is None."""
+
+    def may_run(node: Expr) -> Sequence[Expr]:
+        if node in inputs:
+            return ()
+        if type(node) is If and type(node.cond) is Constant and isinstance(node.cond.data, Tensor):
+            return (node.true_branch if node.cond.numpy().all() else node.false_branch,)
+        return operands_in_order(node)
+
+    def must_run(node: Expr) -> Sequence[Expr]:
+        operands = may_run(node)
+        if type(node) is If and len(set(operands[1:])) < 2:  # there is only one way to go
+            return operands
+        return inputs_of(node) if operands and node.has_blocks and type(node) is not Let else operands
+
+    certain = set(post_order([root], must_run))
+    return [node if node in certain else None for node in post_order([root], may_run) if node in acting]

@@ -30,6 +30,8 @@ def read_with_wildcards(text: str, name: str) -> Expr:
     used = [token for token in tokens if terminal("LOCAL").match(token) and token not in declared]
     # `%t.0` is a field and `%n-1` a subtraction, since a wildcard is a plain word.
     words = {match[0] for token in used if (match := _WILDCARD.match(token))}
+    if not text.strip():
+        raise RelayValueError(f"a {name} cannot be empty")
     if tokens[0] in ("def", "type"):
         raise RelayValueError(f"a {name} is one expression, not a module")
     head = " ".join(f"free_var {word};" for word in sorted(words - declared))

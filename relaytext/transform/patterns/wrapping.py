@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from relaytext.analysis.devices.annotations import is_composite
+from relaytext.analysis.devices.annotations import is_composite, is_grouping
 from relaytext.analysis.problems import named
-from relaytext.ir import Attrs, Call, Expr, Function, Graph, Op, Tuple, TupleGetItem, Var, replacements
+from relaytext.ir import Attrs, Call, Expr, Function, Op, Tuple, TupleGetItem, Var, replacements
+from relaytext.ir.attrs import NO_ATTRS
 from relaytext.ir.order import post_order
 from relaytext.op.registry import operator_of
 from relaytext.transform.cutting import function_from
@@ -17,6 +18,7 @@ from relaytext.transform.patterns.matching import Hit
 from relaytext.transform.patterns.subject import WholeProgram
 from relaytext.transform.patterns.template import IS_CONSTANT
 from relaytext.transform.rewriting import outcome
+from relaytext.wording import clip
 
 
 def obstacle_to_moving(program: WholeProgram, match: Hit) -> str | None:
@@ -24,27 +26,38 @@ def obstacle_to_moving(program: WholeProgram, match: Hit) -> str | None:
     for var in match.variables:
         if program.value_of(var) in program.effects:
             return f"the value of {named(var)} has effects"
-        if isinstance(var, Var) and not var.virtual_device.is_fully_unconstrained:
-            return f"{named(var)} has a device of its own"
+        if (placed := program.graph.unplaced_value_of(var)) in program.graph.lets:
+            return f"{named(placed)} has a device of its own"
     return None
 
 
 class Wrapper:
-    def __init__(self, program: WholeProgram) -> None:
-        self._program, self._graph = program, program.graph
+    """Gives each match a function with the attributes ``attrs``."""
+
+    def __init__(self, program: WholeProgram, attrs: Attrs = NO_ATTRS) -> None:
+        self._program, self._graph, self._attrs = program, program.graph, attrs
         self._labels: dict[str, Attrs] = {}
         #: The variables of the lets whose values have moved into functions.
         self.emptied: list[Expr] = []
 
     @cached_property
-    def _in_composites(self) -> set[Expr]:
-        return set(Graph(*[f for f in self._graph.order if type(f) is Function and is_composite(f)]).order)
+    def _closed_around(self) -> Mapping[Expr, Any]:
+        """The function around each node that takes no new function."""
+        closed = {node for node in self._graph.order if type(node) is Function and self._is_closed(node)}
+        return self._graph.enclosing(closed) if closed else {}
+
+    def _is_closed(self, function: Function) -> bool:
+        """TVM cannot lower a function within a fused one, and a compiler knows only its own composites."""
+        if is_composite(function) or "Compiler" not in function.attrs:
+            return is_grouping(function)
+        is_its_own = str(self._attrs.get("Composite")).startswith(f"{function.attrs['Compiler']}.")
+        return not is_its_own and function is not self._program.program
 
     def obstacle(self, match: Hit) -> str | None:
         """Why a match cannot be wrapped, if it cannot."""
         graph, effects = self._graph, self._program.effects
-        if match.root in self._in_composites:
-            return "it lies in a Composite function already"
+        if function := self._closed_around.get(match.root):
+            return f"it lies in {_kind_of(function)}"
         if reason := obstacle_to_moving(self._program, match):
             return reason
         inner = {match.nodes[part] for part in match.inner}
@@ -72,12 +85,12 @@ class Wrapper:
             return "its effects would change places with those of its inputs"
         return None
 
-    def wrapped(self, chosen: Mapping[Expr, Hit], attrs: Attrs) -> Any:
+    def wrapped(self, chosen: Mapping[Expr, Hit]) -> Any:
         latest: dict[Expr, Expr] = {}
 
         def rule(old: Expr, new: Expr) -> Expr:
             if match := chosen.get(old):
-                new = self._call(match, attrs, latest)
+                new = self._call(match, latest)
             if new is not old:
                 latest[old] = new
             return new
@@ -85,7 +98,7 @@ class Wrapper:
         done = replacements((), rule, order=self._graph.order, keeps_types=True)
         return outcome(self._program.program, self._graph, done)
 
-    def _call(self, match: Hit, attrs: Attrs, latest: Mapping[Expr, Expr]) -> Call:
+    def _call(self, match: Hit, latest: Mapping[Expr, Expr]) -> Call:
         program, nodes, root = self._program, match.nodes, match.root
         copies = {part: latest.get(value, value) for part, value in self._staying_inside(match).items()}
         wildcards = [var for var in match.values if var not in copies]
@@ -110,7 +123,7 @@ class Wrapper:
         self.emptied += match.variables
 
         ret_type, device = program.type_of(root), program.planned_device_of(root)
-        function = function_from(params, made[root], ret_type, device, self._labelled(attrs, match))
+        function = function_from(params, made[root], ret_type, device, self._labelled(match))
         args = [latest.get(nodes[var], nodes[var]) for var in wildcards]
         return Call(
             function, args, checked_type=root.checked_type, span=root.span, source=root.source, at=root.at
@@ -145,8 +158,9 @@ class Wrapper:
         self.emptied += [nodes[part] for part, value in staying.items() if value is not nodes[part]]
         return staying
 
-    def _labelled(self, attrs: Attrs, match: Hit) -> Attrs:
+    def _labelled(self, match: Hit) -> Attrs:
         """TVM's own passes leave a composite alone only if it names the pattern that it came from."""
+        attrs = self._attrs
         if "Composite" not in attrs or "PartitionedFromPattern" in attrs:
             return attrs
         parts = [part for part in match.in_running_order() if part in match.inner]
@@ -154,6 +168,15 @@ class Wrapper:
         if label not in self._labels:
             self._labels[label] = Attrs({"PartitionedFromPattern": label}) | attrs
         return self._labels[label]
+
+
+def _kind_of(function: Function) -> str:
+    if is_composite(function):
+        return "a Composite function already"
+    if "Compiler" in function.attrs:
+        compiler = clip(str(function.attrs["Compiler"]))
+        return f"a region of {compiler}, which takes only composites named {compiler}.*"
+    return "a fused function"
 
 
 def _name_in_label(node: Any) -> str:

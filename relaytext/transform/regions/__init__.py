@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any
 
 from relaytext.analysis.devices.annotations import is_external, is_grouping
-from relaytext.analysis.problems import require_module
+from relaytext.analysis.problems import named, require_module
 from relaytext.analysis.types import infer_types
 from relaytext.collector import call_back, pauses_collector
 from relaytext.errors import RelayTypeError, RelayValueError
@@ -84,7 +84,7 @@ def _supported_calls(cutter: Cutter, calls: list[Call], compiler: str, supported
 def _test_of(cutter: Cutter, supported: Any) -> Callable[[Call], bool]:
     if callable(supported):
         typed = dict(zip(cutter.graph.order, walk(infer_types(cutter.program)), strict=True))
-        return lambda call: bool(call_back(supported, typed[call]))
+        return lambda call: _asked(supported, typed[call])
     names = None if isinstance(supported, str) or not isinstance(supported, Iterable) else list(supported)
     if names is None or not all(isinstance(name, str) for name in names):
         example = 'a list of names such as ["add", "nn.relu"], or a function of a call'
@@ -98,6 +98,18 @@ def _test_of(cutter: Cutter, supported: Any) -> Callable[[Call], bool]:
                 raise RelayValueError(f"there is no operator {clip(name)}{offer}")
     wanted = set(names)
     return lambda call: call.op_name in wanted
+
+
+def _asked(supported: Callable[[Call], object], call: Any) -> bool:
+    try:
+        return bool(call_back(supported, call))
+    except AttributeError as error:
+        if all(each.checked_type for each in (call, *call.args)):
+            raise
+        hint = "annotate the inputs, or register the operators that are not TVM's"
+        raise call.error(
+            f"supported needs the types of {named(call)}, which are not known; {hint}"
+        ) from error
 
 
 class _Outliner:
