@@ -180,3 +180,23 @@ def @main(%a) { call_lowered(@tir, (%a,)) }"""
     assert rt.check_devices(rt.plan_devices(parse(text.replace("SCOPE", "global")), CONFIG)) == []
     with pytest.raises(rt.RelayTextError, match="buffers of @tir have memory scopes"):
         rt.plan_devices(parse(text.replace("SCOPE", "shared")), CONFIG)
+
+
+def test_a_shared_argument_stays_where_a_hint_has_it_if_its_first_user_cannot_keep_it():
+    mod = rt.parse("""def @main(%x: float32) {
+      %0 = (on_device(%x, virtual_device="cuda"), 1f).0;
+      on_device(%x - %0, virtual_device="cpu")
+    }""")
+    planned = rt.plan_devices(mod, rt.CompilationConfig(["llvm", "cuda"]))
+    assert (str(planned["main"].params[0].virtual_device), rt.check_devices(planned)) == ("cuda:0", [])
+    assert rt.evaluate(planned, {"x": 3}) == 0
+
+
+def test_a_hint_on_one_result_of_a_region_places_the_region():
+    mod = rt.parse("""def @main(%x: float32) {
+      %0 = abs(on_device(%x, virtual_device="cpu"));
+      (on_device(%0 + %x, virtual_device="cuda"), %0)
+    }""")
+    planned = rt.plan_devices(rt.partition_graph(mod, "npu", ["abs", "add"]), CONFIG)
+    assert (str(planned["main"].params[0].virtual_device), rt.check_devices(planned)) == ("cpu:0", [])
+    assert rt.evaluate(planned, {"x": 3}) == (6, 3)

@@ -30,7 +30,7 @@ from relaytext.ir.order import post_order
 from relaytext.target import CompilationConfig
 from relaytext.transform.comments import with_comments
 from relaytext.transform.plan.defaults import apply_defaults, avoid_copies
-from relaytext.transform.plan.hints import copy_shared_arguments, settle_hints
+from relaytext.transform.plan.hints import Guess, copy_shared_arguments, settle_hints
 from relaytext.transform.plan.output import planned_functions
 
 _BUFFER_SCOPE = re.compile(r'buffers = \{[^}]*\bscope="(?!global")[^"]')
@@ -83,11 +83,15 @@ def before_defaults(given: Constraints, config: CompilationConfig) -> Constraint
 
 def _solved(mod: Module, plain: Constraints, config: CompilationConfig) -> Constraints:
     """Constraints that hold: with copies of shared arguments if possible, since those are only a guess."""
-    repaired, copies = copy_shared_arguments(mod, plain)
+    repaired, copies = copy_shared_arguments(mod, plain, Guess(plain).as_in_tvm())
     attempts = [Constraints(repaired, config), plain] if copies else [plain]
     for attempt in attempts:
         if not attempt.conflicts:
             return attempt
+    # Which user comes first is an accident of order, which partitioning can change.
+    repaired, more_copies = copy_shared_arguments(mod, plain, Guess(plain).annotations_first())
+    if more_copies and not (attempt := Constraints(repaired, config)).conflicts:
+        return attempt
     raise _conflict(*next(_between_annotations(attempts, copies)))
 
 

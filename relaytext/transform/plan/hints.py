@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from relaytext.analysis.devices.annotations import ATOMS
 from relaytext.analysis.devices.constraints import Constraints
@@ -46,19 +46,68 @@ def _flagged(hint: Call, **flags: bool) -> Call:
     return hint.replace(attrs=hint.attrs | flags, checked_type=hint.checked_type)
 
 
-def copy_shared_arguments(mod: Module, read: Constraints) -> tuple[Module, set[Expr]]:
-    """Copy each argument that calls on different devices share. Gives the new module and the new copies.
+class Guess:
+    """The device that each node is first wanted on, and the arguments that are also wanted on another.
 
-    This is a guess from the hints alone: it takes every call for an operator's.
+    It goes by the annotations alone, and takes every call for an operator's.
     """
-    guesses, shared = _guess(read)
+
+    def __init__(self, read: Constraints) -> None:
+        self._read = read
+        self.devices: dict[Expr, VirtualDevice] = {}
+        self.shared: set[Expr] = set()
+        #: The annotations whose arguments are where they say, and so need no copy.
+        self.obeyed: set[Expr] = set()
+
+    def as_in_tvm(self) -> Guess:
+        """An argument stays with the user that a walk from the result comes to first."""
+        if self._read.moves:
+            post_order(self._read.roots, self._hand_down)
+        return self
+
+    def annotations_first(self) -> Guess:
+        """An argument stays where an annotation has it, and a hint on a field reaches the tuple's call."""
+        self.obeyed.update(self._read.moves)
+        for call, move in self._read.moves.items():
+            self._want(call.operands()[-1], move.source)
+        for node in reversed(self._read.order):
+            if isinstance(node, TupleGetItem):
+                self._want(node.tuple_value, self.devices.get(node, UNCONSTRAINED))
+            self._hand_down(node)
+        return self
+
+    def _want(self, node: Expr, device: VirtualDevice) -> bool:
+        joined = self.devices.get(node, UNCONSTRAINED).join(device)
+        if joined is not None:
+            self.devices[node] = joined
+        return joined is not None
+
+    def _hand_down(self, node: Expr) -> Sequence[Expr]:
+        if not isinstance(node, Call):
+            return self._read.operands[node]
+        moves, device = self._read.moves, self.devices.get(node, UNCONSTRAINED)
+        if move := moves.get(node):
+            self._want(node, move.destination)
+            device = device if move.source.is_fully_unconstrained else move.source
+        if not device.is_fully_unconstrained:
+            for arg in node.args:
+                if not self._want(arg, device) and (arg not in moves or moves[arg].is_copy):
+                    self.shared.add(arg)
+        return node.args
+
+
+def copy_shared_arguments(mod: Module, read: Constraints, guess: Guess) -> tuple[Module, set[Expr]]:
+    """Copy each argument that calls on different devices share. Gives the new module and the new copies."""
+    shared = guess.shared
     copies: set[Expr] = set()
 
     def canonical(node: Expr) -> VirtualDevice:
-        return read.canonical(guesses.get(node, UNCONSTRAINED))
+        return read.canonical(guess.devices.get(node, UNCONSTRAINED))
 
     def repair(old: Expr, new: Expr) -> Expr:
-        if not isinstance(old, Call) or not isinstance(new, Call) or shared.isdisjoint(old.args):
+        if not isinstance(old, Call) or not isinstance(new, Call):
+            return new
+        if shared.isdisjoint(old.args) or old in guess.obeyed:
             return new
         args = list(new.args)
         for i, arg in enumerate(old.args):
@@ -69,35 +118,6 @@ def copy_shared_arguments(mod: Module, read: Constraints) -> tuple[Module, set[E
         return new.replace(args=args, checked_type=new.checked_type) if tuple(args) != new.args else new
 
     return _rewritten(mod, read, repair) if shared else mod, copies
-
-
-def _guess(read: Constraints) -> tuple[Mapping[Expr, VirtualDevice], set[Expr]]:
-    """The device that each node is first wanted on, and the arguments that are also wanted on another."""
-    guesses: dict[Expr, VirtualDevice] = {}
-    shared: set[Expr] = set()
-
-    def want(node: Expr, device: VirtualDevice) -> bool:
-        joined = guesses.get(node, UNCONSTRAINED).join(device)
-        if joined is not None:
-            guesses[node] = joined
-        return joined is not None
-
-    def hand_down(node: Expr) -> Sequence[Expr]:
-        if not isinstance(node, Call):
-            return read.operands[node]
-        device = guesses.get(node, UNCONSTRAINED)
-        if move := read.moves.get(node):
-            want(node, move.destination)
-            device = device if move.source.is_fully_unconstrained else move.source
-        if not device.is_fully_unconstrained:
-            for arg in node.args:
-                if not want(arg, device) and (arg not in read.moves or read.moves[arg].is_copy):
-                    shared.add(arg)
-        return node.args
-
-    if read.moves:
-        post_order(read.roots, hand_down)
-    return guesses, shared
 
 
 def _rewritten(mod: Module, read: Constraints, rule: Callable[[Expr, Expr], Expr]) -> Module:
