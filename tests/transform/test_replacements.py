@@ -1,7 +1,7 @@
 """A replacement does what it says, or is refused. It changes nothing else."""
 
+import numpy as np
 import pytest
-from support import nodes
 
 import relaytext as rt
 from relaytext import DFPattern, op
@@ -92,11 +92,13 @@ def test_a_device_is_seen_through_a_second_let():
     assert DFPattern("log(exp(%x))").rewrite(mod, "%x") is mod
 
 
-RANGE = 'arange(0, %n, 1, start=0, stop=6, step=1, dtype="int32")'
+RANGE = """arange(0, %n, 1, dtype="int32",
+  start=meta[relay.Constant][0], stop=meta[relay.Constant][1], step=meta[relay.Constant][2])"""
 
 
 @pytest.mark.parametrize("body", [f"let %n = 6; {RANGE}", f"fn (%n: int32, Primitive=1) {{ {RANGE} }}(6)"])
 def test_an_attribute_follows_a_bound_that_a_variable_holds(body):
-    result = DFPattern("6").rewrite(rt.infer_types(program(body)), "9")
-    (call,) = [call for call in nodes(result, rt.Call) if call.op_name == "arange"]
-    assert (call.attrs["stop"].numpy(), rt.check(result)) == (9, [])
+    mod = rt.parse(body, meta={"relay.Constant": [np.array(bound, "int32") for bound in (0, 6, 1)]})
+    result = DFPattern("6").rewrite(rt.infer_types(mod), "9")
+    assert (rt.evaluate(result).tolist(), rt.check(result)) == (list(range(9)), [])
+    assert result["main"].body.checked_type.shape == (9,)
