@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from math import prod
 from typing import Any
 
+import numpy
+
 from relaytext.evaluation.calls import PreparedCall
 from relaytext.export.lowerings import lowering
 from relaytext.export.nodes import NodeOutput, OnnxNode, Subgraph
@@ -13,12 +15,14 @@ from relaytext.ir import Expr, TensorType, TupleType, Type
 from relaytext.op.expand import expansion, normal_form
 from relaytext.op.expand.terms import Instead, Term, conformed, constant, mapped, steps_to, terms_in
 from relaytext.op.site import Site
-from relaytext.op.sizes import Refusal
+from relaytext.op.sizes import Refusal, numbers
 
 #: A call of constants becomes a constant if that has at most so many elements, or no more than its arguments.
 _SMALL = 4096
 #: Folding a weight copies it, so once the copies have this many elements, the runtime is left to do it.
 _MOST_COPIED = 2**26
+
+NO_SUCH_OPERATOR = "ONNX has no such operator"
 
 
 class GraphBuilder:
@@ -31,14 +35,22 @@ class GraphBuilder:
 
     def call(self, site: Site, args: Sequence[Any]) -> Any:
         """The value of a call: constants, outputs of nodes, or a tuple of them."""
+        ways = [way for table in (normal_form, lowering, expansion) if (way := table.get(site.name))]
+        if isinstance(site.result, TensorType) and _elements(site.result) == 0:
+            return _empty(site.result)
+        args = mapped(lambda term: _empty(term.type) if _elements(term.type) == 0 else term, args)
         if self._folds(site, args):
-            return mapped(constant, PreparedCall(site)(*mapped(lambda term: term.value, args)))
-        for table in (normal_form, lowering, expansion):
-            if (way := table.get(site.name)) and (result := way(site, *args)) is not None:
+            try:
+                return mapped(constant, PreparedCall(site)(*mapped(lambda term: term.value, args)))
+            except Refusal:
+                if ways:
+                    raise
+        for way in ways:
+            if (result := way(site, *args)) is not None:
                 if isinstance(result, Instead):
                     return self.call(result.site, result.args)
                 return self.realized(conformed(result, site.result))
-        raise Refusal("ONNX has no such operator")
+        raise Refusal(NO_SUCH_OPERATOR)
 
     def _folds(self, site: Site, args: Sequence[Any]) -> bool:
         given = terms_in(args)
@@ -72,6 +84,11 @@ class GraphBuilder:
             output.args = ()
         self.graph.nodes.append(node)
         return node.outputs
+
+
+def _empty(type_: TensorType) -> Term:
+    """A tensor without elements is a constant. Some of onnxruntime's nodes fail on one."""
+    return constant(numpy.zeros(numbers(type_.shape)), type_.dtype)
 
 
 def _elements(type_: Type) -> int | None:

@@ -19,12 +19,13 @@ from relaytext.errors import RelayValueError
 from relaytext.evaluation.code import ITSELF, Block, BlockStep, Closure, Code
 from relaytext.evaluation.primitives import chosen_branch
 from relaytext.evaluation.values import Reference
-from relaytext.export.building import GraphBuilder
+from relaytext.export.building import NO_SUCH_OPERATOR, GraphBuilder
 from relaytext.export.nodes import NodeOutput, OnnxNode, Subgraph
 from relaytext.ir import Call, Constant, Expr, If, Op, RefCreate, RefWrite, TensorType, TupleType, Type
 from relaytext.op.expand.elementwise import IDENTITIES
 from relaytext.op.expand.terms import Term, constant, mapped, type_of_terms
 from relaytext.op.registry import operator_of
+from relaytext.op.rules import rule_for
 from relaytext.op.sizes import ANY, Refusal
 from relaytext.op.typer import site_of
 from relaytext.wording import clip
@@ -50,9 +51,13 @@ class _LoopPart(NamedTuple):
     closure: Closure
     wanted: Literal["test", "step", "result"]
 
+    def may_come_from(self, block: Block) -> bool:
+        endings = _endings(block, self.closure)
+        return self.wanted == "test" or (self.wanted == "step") in endings
+
 
 class _NotALoop(Exception):
-    """Something that is no tensor changes from turn to turn."""
+    """A call takes no turn, or something that is no tensor changes from turn to turn."""
 
 
 class Tracer:
@@ -75,6 +80,8 @@ class Tracer:
 
     def _block(self, block: Block, frame: list[Any], part: _LoopPart | None = None) -> Trace:
         """The value of a block. ``part`` is given if that is the value of a loop's function."""
+        if part and part.wanted == "test" and len(endings := _endings(block, part.closure)) == 1:
+            return constant(endings.pop())
         for step in block.steps:
             args = [self._read(frame[slot]) for slot in step.inputs]
             if step.node is None:
@@ -86,7 +93,7 @@ class Tracer:
                     value = yield self._branch(step, args[0], frame, tail)
                 elif step.compute:
                     value = _left(tail, self._compute(step, args))
-                elif tail and args[-1] is tail.closure:
+                elif tail and _goes_on(step, tail.closure):
                     value = _gone_on(tail, args[:-1])
                 else:
                     value = _left(tail, (yield self._call(*_callee_and_arguments(step.node, args))))
@@ -128,8 +135,10 @@ class Tracer:
             raise Refusal(f"{name} is not an operator of TVM 0.19, so ONNX has nothing for it")
         if operator.has_effects:
             raise Refusal(f"{name}: lowered code cannot be exported, since its kernels are TIR functions")
-        if any(leaf is UNKNOWN for leaf in leaves_of(tuple(args))):
+        if _has_unknown(tuple(args)):
             return _stand_in(call.checked_type)
+        if rule_for(operator) is None:
+            raise Refusal(f"{name}: {NO_SUCH_OPERATOR}")
         site = site_of(call, [type_of_terms(arg) for arg in args])
         try:
             return self.builder.call(site, args)
@@ -158,6 +167,8 @@ class Tracer:
             return (yield self._block(chosen_branch(step, subject, frame), frame, part))
         if subject.value is not None:
             return (yield self._block(chosen_branch(step, subject.value, frame), frame, part))
+        if part and len(possible := list(filter(part.may_come_from, step.branches))) == 1:
+            return (yield self._block(possible[0], frame, part))
         graphs, values = [], []
         for block in step.branches:
             with self._subgraph() as graph:
@@ -171,9 +182,9 @@ class Tracer:
 
     def _either(self, condition: Term, graphs: list[Subgraph], yes: Any, no: Any) -> Any:
         """The value of an ``If``. What both branches give alike needs no output."""
-        pairs = list(zip(leaves_of(yes), leaves_of(no), strict=False))
-        if any(leaf is UNKNOWN for pair in pairs for leaf in pair):
+        if _has_unknown((yes, no)):
             return UNKNOWN
+        pairs = list(zip(leaves_of(yes), leaves_of(no), strict=False))
         differing = [(a, b) for a, b in pairs if a is not b]
         if not all(isinstance(leaf, Term) for pair in differing for leaf in pair):
             raise Refusal(
@@ -198,21 +209,19 @@ class Tracer:
         self._calls += 1
         if self._calls > MAX_CALLS:
             raise Refusal(f"inlining would take more than the limit of {MAX_CALLS:,} calls of functions")
+        may_loop = True in _endings(code.body, closure)
         if code in self._running:
+            if may_loop and self.problems:  # each further turn would only show them again
+                return UNKNOWN
             self._recursive_calls += 1
             if self._running[code] is not graph or self._recursive_calls > MAX_RECURSIVE_CALLS:
                 raise Refusal(
                     "ONNX has no recursion, only loops: a function that ends by calling itself on tensors"
                 )
-            return (yield self._block(code.body, code.frame(closure, args)))
+            return (yield self._inlined(closure, args))
         self._running[code] = graph
         try:
-            if _ends_by_calling(code, closure):
-                try:
-                    return (yield self._loop(closure, tuple(args)))
-                except _NotALoop:
-                    pass
-            return (yield self._block(code.body, code.frame(closure, args)))
+            return (yield self._repeated(closure, tuple(args)) if may_loop else self._inlined(closure, args))
         finally:
             del self._running[code]
 
@@ -232,16 +241,42 @@ class Tracer:
                     self.names[self._read(code.blank_frame[slot])] = node.span.source_name
         return code
 
-    def _part(self, closure: Closure, wanted: Any, args: Sequence[Any]) -> Trace:
+    def _inlined(self, closure: Closure, args: Sequence[Any], part: _LoopPart | None = None) -> Trace:
         code = self._code_of(closure)
-        return self._block(code.body, code.frame(closure, args), _LoopPart(closure, wanted))
+        return self._block(code.body, code.frame(closure, args), part)
+
+    def _part(self, closure: Closure, wanted: Any, args: Sequence[Any]) -> Trace:
+        return self._inlined(closure, args, _LoopPart(closure, wanted))
+
+    def _repeated(self, closure: Closure, args: tuple[Any, ...]) -> Trace:
+        """A ``Loop``, or else each turn by itself, if constants tell how many there are."""
+        earlier = dict(self.problems)
+        try:
+            last = yield self._loop(closure, args)
+        except _NotALoop:
+            last = UNKNOWN
+        if last is not UNKNOWN and self.problems == earlier:
+            result = yield self._part(closure, "result", last)
+            if result is _NEVER:
+                raise Refusal("this loop never ends")
+            return result
+        as_loop, self.problems = self.problems, dict(earlier)
+        result = yield self._inlined(closure, args)
+        if self.problems != earlier and as_loop != earlier:
+            self.problems = as_loop
+        return result
 
     def _loop(self, closure: Closure, args: tuple[Any, ...]) -> Trace:
-        """The state is at first taken to be constant, and grows until a turn changes nothing else."""
+        """Add a ``Loop``, and give the arguments of the call that leaves it.
+
+        The state is at first taken to be constant, and grows until a turn changes nothing else.
+        """
         first, origin, problems = leaves_of(args), self.builder.origin, dict(self.problems)
-        goes_on = yield self._part(closure, "test", args)
-        if goes_on is UNKNOWN or _truth(goes_on) is False:
-            return (yield self._part(closure, "result", args))
+        with self._subgraph() as test:  # where it cannot write to a reference, since it is traced again
+            goes_on = yield self._part(closure, "test", args)
+        self.builder.graph.nodes += test.nodes
+        if _has_unknown((goes_on, args)) or _truth(goes_on) is False:
+            raise _NotALoop
         carried: dict[int, TensorType] = {}
         while True:
             self.problems, self.builder.origin = dict(problems), origin
@@ -249,25 +284,25 @@ class Tracer:
                 inputs = {at: Term(type_) for at, type_ in carried.items()}
                 state = [inputs.get(at, leaf) for at, leaf in enumerate(first)]
                 following = yield self._part(closure, "step", _with_leaves(args, state))
-                if any(leaf is UNKNOWN for leaf in leaves_of(following)):
+                if following is _NEVER:
+                    raise _NotALoop
+                if _has_unknown(following):
                     return UNKNOWN
                 changed = _carried(state, leaves_of(following), carried)
                 if changed == carried:
                     goes_on_again = yield self._part(closure, "test", following)
                     break
             carried = changed
-        if not carried or goes_on_again is UNKNOWN:
+        if goes_on_again is UNKNOWN:
+            return UNKNOWN
+        if not carried and self.problems == problems:
             raise Refusal("this loop never ends")
         body.inputs = [Term(TensorType((), "int64")), Term(TensorType((), "bool")), *inputs.values()]
         body.outputs = [goes_on_again, *(leaves_of(following)[at] for at in carried)]
         given = [None, goes_on, *(first[at] for at in carried)]
         outputs = self.builder.add(OnnxNode("Loop", list(carried.values()), given, {"body": body}))
         last: dict[int, NodeOutput] = dict(zip(carried, outputs, strict=True))
-        state = [last.get(at, leaf) for at, leaf in enumerate(first)]
-        result = yield self._part(closure, "result", _with_leaves(args, state))
-        if result is _NEVER:
-            raise Refusal("this loop never ends")
-        return result
+        return _with_leaves(args, [last.get(at, leaf) for at, leaf in enumerate(first)])
 
 
 def _finish(trace: Trace) -> Any:
@@ -303,15 +338,23 @@ def _gone_on(part: _LoopPart, args: list[Any]) -> Any:
     return {"test": constant(True), "step": tuple(args), "result": _NEVER}[part.wanted]
 
 
-def _ends_by_calling(code: Code, closure: Closure) -> bool:
-    blocks = [code.body]
-    for block in blocks:
-        for step in [step for step in block.steps if step.tail]:
-            blocks += step.branches
-            is_call = not step.branches and not step.compute
-            if is_call and (step.inputs[-1] == ITSELF or code.blank_frame[step.inputs[-1]] is closure):
-                return True
-    return False
+def _goes_on(step: BlockStep, closure: Closure) -> bool:
+    """Whether the last step of a block is a call of the function that it stands in."""
+    if step.node is None or step.branches or step.compute:
+        return False
+    assert isinstance(closure.code, Code)
+    return step.inputs[-1] == ITSELF or closure.code.blank_frame[step.inputs[-1]] is closure
+
+
+def _endings(block: Block, closure: Closure) -> set[bool]:
+    """For each way in which a block can end, whether its function goes on by calling itself."""
+    blocks, endings = [block], set()
+    for each in blocks:
+        last = next(step for step in each.steps if step.tail or step.node is None)
+        blocks += last.branches
+        if not last.branches:
+            endings.add(_goes_on(last, closure))
+    return endings
 
 
 def _carried(state: list[Any], following: list[Any], known: dict[int, TensorType]) -> dict[int, TensorType]:
@@ -347,6 +390,10 @@ def _stand_in(type_: Type | None) -> Any:
 def leaves_of(value: Any) -> list[Any]:
     """What a tuple holds at any depth, or else the value itself."""
     return [leaf for field in value for leaf in leaves_of(field)] if type(value) is tuple else [value]
+
+
+def _has_unknown(value: Any) -> bool:
+    return any(leaf is UNKNOWN for leaf in leaves_of(value))
 
 
 def _with_leaves(value: Any, leaves: Sequence[Any]) -> Any:

@@ -130,6 +130,84 @@ def test_what_onnx_cannot_say_is_refused(text, words):
         rt.to_onnx(rt.parse(text))
 
 
+COUNTING = """def @main(%x: Tensor[(3), float32], %n: int32) {
+  let %r = ref(%x);
+  let %bump = fn () { ref_write(%r, ref_read(%r) * 2f) };
+  let %go = fn (%i: int32) -> () { BODY };
+  let %done = %go(TURNS);
+  ref_read(%r)
+}"""
+
+
+@pytest.mark.parametrize(
+    ("body", "turns"),
+    [
+        ("let %u = %bump(); if (%i > 0) { %go(%i - 1) } else { () }", "0"),
+        ("let %u = %bump(); if (%i > 0) { %go(%i - 1) } else { () }", "2"),
+        ("if (%i > 0) { let %u = %bump(); %go(%i - 1) } else { () }", "3"),
+        ("if (%i > 0) { %go(%i - 1) } else { %bump() }", "%n"),
+        ("if (%n > 0) { if (%i > 0) { %go(%i - 1) } else { () } } else { () }", "0"),
+    ],
+)
+def test_a_write_in_a_recursive_function_happens_as_often_as_in_the_program(body, turns):
+    module = rt.parse(COUNTING.replace("BODY", body).replace("TURNS", turns))
+    assert_exports_the_same(module, {"x": numpy.float32([1, 2, 3]), "n": numpy.array(4, "int32")})
+
+
+def test_a_loop_that_cannot_go_is_refused_for_what_it_holds():
+    body = "if (%i > 0) { let %u = %bump(); %go(%i - 1) } else { () }"
+    with pytest.raises(rt.ExportError) as caught:
+        rt.to_onnx(rt.parse(COUNTING.replace("BODY", body).replace("TURNS", "%n")))
+    (only,) = caught.value.problems
+    assert "written within a branch or a loop" in str(only)
+
+
+def test_a_loop_whose_nodes_depend_on_its_turn_is_unrolled():
+    text = """def @go(%x: Tensor[(4), int8], %scale: float32) -> Tensor[(4), int8] {
+      if (%scale < 0.2f) { %x }
+      else { @go(qnn.requantize(%x, %scale, 0, 1f, 0, out_dtype="int8"), %scale / 2f) }
+    }
+    def @main(%x: Tensor[(4), int8]) { @go(%x, 0.9f) }"""
+    assert_exports_the_same(rt.parse(text), {"x": numpy.int8([127, -128, 50, 3])})
+
+
+def test_the_work_on_loops_within_loops_stays_small(monkeypatch):
+    monkeypatch.setattr("relaytext.export.tracing.MAX_CALLS", 200)
+    loop = "def @fN(%i: int32, %a: int32) -> int32 { if (%i > 0) { @fN(%i - 1, @fM(2, %a)) } else { %a } }"
+    loops = [loop.replace("N", str(at + 1)).replace("M", str(at)) for at in range(6)]
+    ends = ["def @f0(%i: int32, %a: int32) { %a + 1 }", "def @main(%x: int32) { @f6(2, %x) }"]
+    assert_exports_the_same(rt.parse("\n".join(loops + ends)))
+
+
+@pytest.mark.parametrize(
+    ("type_", "shape", "body"),
+    [
+        ("(2, ?), bool", (2, 0), "(any(%x, axis=[1]), all(%x, axis=[1]))"),
+        ("(2, 0), int8", (2, 0), "max(%x, axis=[1])"),
+        ("(0, 3, 4), float64", (0, 3, 4), "nn.conv1d(%x, ones(shape=[2, 3, 2], dtype='float64'))"),
+        ("(0, 3, 4, 4), float32", (0, 3, 4, 4), "nn.max_pool2d(%x, pool_size=[2, 2], layout='NHWC')"),
+        ("(1, 1, ?, ?), float32", (1, 1, 5, 7), "nn.upsampling(%x, scale_h=2.5f, scale_w=0.5f)"),
+    ],
+)
+def test_empty_tensors_and_sizes_that_are_rounded(type_, shape, body):
+    module = rt.parse(f"fn (%x: Tensor[{type_}]) {{ {body} }}".replace("'", '"'))
+    assert_exports_the_same(module, rt.random_inputs(module, shapes={"x": shape}))
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        ("scatter(%x, %x, %x)", "scatter: ONNX has no such operator"),
+        ('random.threefry_split(zeros(shape=[10], dtype="uint64"))', "split: ONNX has no such operator"),
+        ('dft(cast(%x, dtype="int32"), cast(%x, dtype="int32"), inverse=False)', "computed in int32"),
+        ("nn.conv2d(%y, %y, groups=3, channels=6, kernel_size=[1, 1])", "size"),
+    ],
+)
+def test_a_refusal_gives_a_reason_that_holds_for_onnx(call, words):
+    with pytest.raises(rt.ExportError, match=words):
+        rt.to_onnx(rt.parse(f"fn ({X}, %y: Tensor[(?, ?, ?, ?), float32]) {{ {call} }}"))
+
+
 def test_convert_binds_weights_and_fixes_shapes(command, tmp_path):
     source, weights, output = tmp_path / "net.relay", tmp_path / "net.params", tmp_path / "net.onnx"
     source.write_text(LAYER)

@@ -70,6 +70,8 @@ def _plain_weight(call: Site, found: Convolution, weight: Term) -> Term:
 def in_plain_layouts(call: Site, *args: Term) -> Term | None:
     found, plain = convolution(call), "NC" + call.spatial
     name = "nn.conv2d" if call.name.endswith("NCHWc") else call.name
+    if found.groups > 1 and call.maybe_size("channels") not in (None, found.groups):
+        numbers(call.tensor("weight").shape)  # only its sizes tell whether it has a multiplier
     layouts = found.data_layout.text, call.text("kernel_layout"), found.out_layout.text
     is_plain = layouts == (plain, _weight_letters(call), plain) and not found.filters.has_multiplier
     if is_plain and name == call.name:

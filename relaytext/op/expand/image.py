@@ -122,8 +122,16 @@ def resized(call: Site, data: Term) -> Term:
         if isinstance(size, int) or "upsampling" not in call.name:
             lengths.append(number(size))
         else:
-            lengths.append(_scaled(data.size(axis), constant(call.number(f"scale_{letter.lower()}"))))
+            scale = call.number(f"scale_{letter.lower()}")
+            lengths.append(_rounded_to_even(as_term(data.size(axis), "float64") * scale))
     return _resized(found, data, lengths, found.roi)
+
+
+def _rounded_to_even(length: Term) -> Term:
+    """As the type rule rounds a size that it knows."""
+    whole = apply("floor", length + 0.5).astype("int64")
+    is_half = whole.astype("float64") - length >= 0.5
+    return where(is_half, whole - whole % 2, whole)
 
 
 def _scaled(size: Size, scale: Term) -> Term:

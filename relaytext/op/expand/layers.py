@@ -13,7 +13,7 @@ from relaytext.op.expand.shapes import unpacked
 from relaytext.op.expand.terms import Term, apply, constant, where
 from relaytext.op.read.axes import listed_axes, new_axis
 from relaytext.op.site import Site
-from relaytext.op.sizes import number
+from relaytext.op.sizes import Refusal, number
 
 
 def plain_dense_weight(call: Site, weight: Term) -> Term:
@@ -140,6 +140,8 @@ def _turns(length: int, count: int, dtype: str) -> tuple[Term, Term]:
 
 @expansion("dft")
 def dft(call: Site, real: Term, imaginary: Term) -> tuple[Term, Term]:
+    if not real.is_float:
+        raise Refusal(f"its sines cannot be computed in {real.dtype}")
     real, imaginary, length = real.widened(), imaginary.widened(), number(real.shape[-1])
     cosines, sines = _turns(length, length, real.dtype)
     if call.flag("inverse"):

@@ -33,7 +33,8 @@ def variance(call: Site, data: Term, mean: Term) -> Term:
 @expansion("all any")
 def truth(call: Site, data: Term) -> Term:
     ones = data.astype("bool").astype("int32")
-    return ones.reduce("min" if call.name == "all" else "max", *reduction(call))
+    # The maximum of no elements is the least number, which a cast would take for true.
+    return ones.reduce("min" if call.name == "all" else "max", *reduction(call)) > 0
 
 
 @normal_form("argmax argmin")
