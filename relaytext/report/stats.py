@@ -129,6 +129,8 @@ def _notes(nodes: Sequence[ir.Expr], workload: Workload) -> Iterator[str]:
         yield "The body of a loop counts once, however often it runs."
     if any(type(node) in (ir.If, ir.Match) for node in nodes):
         yield "Every branch counts, although only one runs."
+    if any(type(node) is ir.Call and workload.is_indirect(node) for node in nodes):
+        yield "A function that is chosen at run time counts once, however often it is called."
     if workload.doubts:
         call, reason = min(workload.doubts, key=lambda doubt: doubt.call.at)
         first = f"{call.location}: {reason}" if call.location else reason

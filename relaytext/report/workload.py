@@ -44,6 +44,7 @@ class Workload:
 
     def __init__(self, mod: ir.Module, graph: ir.Graph, types: Types) -> None:
         self._graph, self._types = graph, types
+        self._given: dict[ir.Expr, ir.Expr | None] = {}
         #: The nodes of each function, without those of the functions within it.
         self.members: dict[ir.Expr, list[ir.Expr]] = {}
         for node in graph.order:
@@ -70,7 +71,33 @@ class Workload:
         return [function for function in functions if function not in self._called] or functions[:1]
 
     def callee(self, call: ir.Call) -> ir.Expr | None:
-        return self._graph.callee_of(call) or lowered_callee(call, self._graph)
+        if type(call.op) is ir.Op:
+            return lowered_callee(call, self._graph)
+        return self._graph.callee_of(call) or self._function_given_by(call.op)
+
+    def is_indirect(self, call: ir.Call) -> bool:
+        """Whether it calls a function, and the program does not tell which."""
+        return not isinstance(call.op, (ir.Op, ir.Constructor, ir.GlobalVar)) and not self.callee(call)
+
+    def _function_given_by(self, node: ir.Expr) -> ir.Expr | None:
+        """The function of a parameter that always gets the same, or of a call that returns a closure."""
+        if node not in self._given:
+            ends = [each for each in post_order([node], self._sources) if not self._sources(each)]
+            functions = set(map(self._graph.function_of, ends))
+            self._given[node] = functions.pop() if len(functions) == 1 else None
+        return self._given[node]
+
+    def _sources(self, node: ir.Expr) -> list[ir.Expr]:
+        """The nodes that hand their value to this one through a let, an argument or a result."""
+        graph = self._graph
+        if (value := graph.value_of(node)) is not node:
+            return [value]
+        if type(node) is ir.Call and isinstance(callee := graph.callee_of(node), ir.Function):
+            return [callee.body]
+        if isinstance(owner := graph.owners.get(node), ir.Function) and node in owner.params:
+            at = owner.params.index(node)
+            return [call.args[at] for call in graph.calls.get(owner, ()) if at < len(call.args)]
+        return []
 
     def _run_by(self, nodes: list[ir.Expr]) -> Counter[ir.Expr]:
         """The functions that some nodes call. One that they only hand on is taken to run once."""

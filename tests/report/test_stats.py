@@ -10,6 +10,7 @@ from relaytext.testing.strategies import modules
 
 HEAD = "def @main(%x: Tensor[(2, 8), int8], %w: Tensor[(8, 8), int8], %c: bool)"
 DENSE = 2 * 8 * 8
+TWICE = "def @twice(%f, %a) { %f(%f(%a)) }"
 QUANTIZED = "i[] i[] f[] f[]"
 
 
@@ -52,6 +53,10 @@ def test_the_macs_of_a_call(args, name, attrs, macs):
         ),
         ("let %f = fn (%a) { nn.dense(%a, %w) }; %f(%f(%x))", "", 2, ""),
         ("%0 = nn.dense(%x, %w); let %f = fn (%a) { %a + %0 }; %f(%f(%0))", "", 1, ""),
+        ("@twice(fn (%a) { nn.dense(%a, %w) }, %x)", TWICE, 2, ""),
+        ("let %f = fn (%a) { nn.dense(%a, %w) }; @twice(%f, %f(%x))", TWICE, 3, ""),
+        ("let %f = @make(%w); %f(%f(%f(%x)))", "def @make(%b) { fn (%a) { nn.dense(%a, %b) } }", 3, ""),
+        ("@twice(fn (%a) { nn.dense(%a, %w) }, @twice(fn (%a) { %a }, %x))", TWICE, 1, "at run time"),
         ("%x", "def @f(%a: Tensor[(8, 8), int8]) { nn.dense(%a, %a) }", 0, ""),
         ("if (%c) { nn.dense(%x, %w) } else { nn.dense(abs(%x), %w) }", "", 2, "Every branch"),
         ("(let %f = fn (%a) { if (%c) { %a } else { %f(nn.dense(%a, %w)) } }; %f)(%x)", "", 1, "a loop"),
