@@ -41,7 +41,7 @@ def read_text(path: str) -> str:
 
 def read_input(path: str) -> Module:
     module = module_from(read_bytes(path), name_of(path))
-    if names := module.spelling.weights_left_out:
+    if names := [clip(name) for name, _ in module.spelling.weights_left_out]:
         weights = counted(len(names), "weight of this archive is", "weights of this archive are")
-        print(f"{name_of(path)}: {weights} left out: {listed(list(map(clip, names)))}", file=sys.stderr)
+        print(f"{name_of(path)}: {weights} left out: {listed(names)}", file=sys.stderr)
     return module

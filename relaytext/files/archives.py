@@ -8,7 +8,7 @@ import posixpath
 import re
 import tarfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from relaytext.errors import RelayTextError, RelayValueError
@@ -50,8 +50,13 @@ def read_archive(data: bytes, name: str) -> Module:
     texts = list(filter(_LIBRARY_TEXT.fullmatch, members))
     if len(texts) == 1:
         # A library's weights are those of its compiled code, and need not be those that its Relay names.
-        files = filter(_LIBRARY_WEIGHTS.fullmatch, members)
-        return _noting_left_out(module_in(texts[0]), [each for file in files for each in weights_in(file)])
+        files = list(filter(_LIBRARY_WEIGHTS.fullmatch, members))
+        weights = {
+            f"{file}/{key}" if len(files) > 1 else key: weight
+            for file in files
+            for key, weight in weights_in(file).items()
+        }
+        return _noting_left_out(module_in(texts[0]), weights)
     if texts:
         raise RelayValueError(
             f"{name}: this holds several models; unpack one of {clip(', '.join(texts), 200)}"
@@ -69,11 +74,11 @@ def _with_weights(module: Module, weights: Mapping[str, Tensor], name: str) -> M
         module = bind_params(module, {key: weight for key, weight in weights.items() if key in params})
     except RelayTextError as error:
         raise RelayValueError(f"{name}/model.params: {error}") from None
-    return _noting_left_out(module, [key for key in weights if key not in params])
+    return _noting_left_out(module, {key: weight for key, weight in weights.items() if key not in params})
 
 
-def _noting_left_out(module: Module, weights: Iterable[str]) -> Module:
-    return module.replace(spelling=module.spelling._replace(weights_left_out=tuple(weights)))
+def _noting_left_out(module: Module, weights: Mapping[str, Tensor]) -> Module:
+    return module.replace(spelling=module.spelling._replace(weights_left_out=tuple(weights.items())))
 
 
 @contextmanager

@@ -12,6 +12,8 @@ Kind = Literal["a program", "weights", "an array", "a picture", "an ONNX model",
 GZIP_MAGIC = b"\x1f\x8b\x08"
 PARAMS_MAGIC = (0xF7E58D4F05049CB7).to_bytes(8, "little")
 ZIP_MAGICS = (b"PK\x03\x04", b"PK\x05\x06")
+#: The tag of a model's first field, its version.
+ONNX_START = b"\x08"
 #: How many bytes it takes to tell what a file holds.
 START_LENGTH = 512
 

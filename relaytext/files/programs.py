@@ -10,7 +10,7 @@ from typing import Any
 
 from relaytext.errors import ParseError, RelayValueError, Source
 from relaytext.files.disk import check_writable, descriptor_of, is_same_file, write_file, write_files
-from relaytext.files.kinds import PARAMS_MAGIC, PathLike, is_weights, suffix_of
+from relaytext.files.kinds import ONNX_START, PARAMS_MAGIC, PathLike, is_weights, suffix_of
 from relaytext.files.kinds import is_archive as is_archive
 from relaytext.ir import Expr, Module, structural_equal, walk
 from relaytext.syntax.parse.reader import parse
@@ -49,6 +49,8 @@ def as_text(data: bytes, name: str) -> str:
         )
     if is_archive(data):
         raise RelayValueError(f"{name}: this is an archive or a compressed file, not text")
+    if suffix_of(name) == ".onnx" and data.startswith(ONNX_START):
+        raise RelayValueError(f"{name}: this is an ONNX model, which relaytext writes but does not read")
     try:
         return data.decode("utf-8")
     except UnicodeDecodeError as error:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from relaytext.errors import Location, Source
 from relaytext.ir.opaque import MetaRef, Opaque
+from relaytext.ir.tensor import Tensor
 from relaytext.target import VirtualDevice
 
 __all__ = ["Span"]
@@ -83,8 +84,8 @@ class Spelling(NamedTuple):
     as_result: tuple[Comments, ...] = ()
     #: The temps and free variables of a function that left no node behind, and their places.
     unused: tuple[tuple[str, Location], ...] = ()
-    #: The names of the weights in a module's archive that no parameter took.
-    weights_left_out: tuple[str, ...] = ()
+    #: The weights in a module's archive that no parameter took, with their names.
+    weights_left_out: tuple[tuple[str, Tensor], ...] = ()
     #: Entries of the metadata that must keep their places although no node names them.
     kept: tuple[tuple[MetaRef, Opaque], ...] = ()
     #: For a module, or an expression that was a whole text.

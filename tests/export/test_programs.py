@@ -220,6 +220,12 @@ def test_convert_binds_weights_and_fixes_shapes(command, tmp_path):
     assert numpy.allclose(session.run(None, {"x": inputs["x"]})[0], wanted, atol=1e-5)
 
 
+def test_a_model_is_no_input(command, tmp_path):
+    rt.save(rt.parse(LAYER), tmp_path / "net.onnx")
+    status, _, errors = command("stats", tmp_path / "net.onnx")
+    assert (status, "net.onnx: this is an ONNX model" in errors) == (2, True)
+
+
 def test_a_refusal_writes_no_file(command, tmp_path):
     (tmp_path / "a.relay").write_text(f"fn ({X}) {{ npu.pack(%x) }}")
     status, _, errors = command("convert", tmp_path / "a.relay", tmp_path / "a.onnx")

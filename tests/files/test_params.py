@@ -177,9 +177,24 @@ def test_weights_that_are_left_out_are_told_of_and_count_as_uncompared(
     program = rt.save_json(rt.parse(text)) if member.endswith(".json") else text
     (path := tmp_path / "m.tar").write_bytes(tar({member: program.encode(), weights: saved(W).read_bytes()}))
     assert rt.diff(rt.load(path), rt.parse(text)).uncompared == 1
-    status, out, err = command("diff", path, path)
+    (bare := tmp_path / "m.relay").write_text(text)
+    status, out, err = command("diff", path, bare)
     assert (status, "1 weight of an archive not compared" in out) == (0, True)
     assert "m.tar: 1 weight of this archive is left out: w" in err
+
+
+def test_the_weights_that_two_archives_leave_out_are_compared(command, tmp_path, saved):
+    def library(name, **values):
+        weights = saved({key: numpy.float32([1, value]) for key, value in values.items()}).read_bytes()
+        (tmp_path / name).write_bytes(tar({"src/net.relay": BARE.encode(), "parameters/net.params": weights}))
+        return tmp_path / name
+
+    old, close, new = library("a.tar", p=2, q=3), library("b.tar", p=2.01, q=3), library("c.tar", p=5, r=3)
+    assert command("diff", old, old)[:2] == command("diff", "--rtol", "0.1", old, close)[:2] == (0, "")
+    assert command("diff", old, close)[0] == 1
+    assert [change.kind for change in rt.diff(rt.load(old), rt.load(new))] == ["constant", "removed", "added"]
+    with pytest.raises(AssertionError, match=r"weight p of the archive: .*2\.0 -> 5\.0"):
+        rt.assert_structural_equal(rt.load(old), rt.load(new))
 
 
 @pytest.mark.parametrize("length", range(1, 5))

@@ -18,7 +18,7 @@ from relaytext.report.diff.changes import Change, Diff, Place
 from relaytext.report.diff.edits import Edits
 from relaytext.report.diff.findings import Finding, merge
 from relaytext.report.diff.flow import Flow
-from relaytext.report.diff.items import item_findings, renamed_functions
+from relaytext.report.diff.items import item_findings, renamed_functions, weight_findings
 from relaytext.report.diff.tolerance import ROUNDING, Tolerance
 from relaytext.report.diff.values import values
 from relaytext.report.diff.wrapping import Analyses
@@ -52,6 +52,7 @@ def diff(
 ) -> Diff:
     """The changes from ``a`` to ``b``. There are none exactly when they are structurally equal.
 
+    Two archives must also agree in the weights that they have beside their programs.
     With ``rtol`` or ``atol``, float constants and attributes need only be close, as in ``numpy.allclose``.
 
     >>> from relaytext import parse
@@ -87,11 +88,22 @@ class _Sides:
     def _analyses(self) -> list[Analyses]:
         return [Analyses(self.a), Analyses(self.b)]
 
-    def result(self, changes: Sequence[Change], only_rounding: bool = False) -> Diff:
+    @cached_property
+    def _left_out(self) -> list[dict[str, ir.Tensor]]:
+        """The weights that each side's archive has beside its program."""
         sides = self.a, self.b
-        absent = max(len(self._absent(side)) for side in sides)
-        left_out = [len(side.spelling.weights_left_out) for side in sides if isinstance(side, ir.Module)]
-        return Diff(changes, absent, max(left_out, default=0), only_rounding)
+        return [dict(side.spelling.weights_left_out) if isinstance(side, ir.Module) else {} for side in sides]
+
+    @cached_property
+    def _weight_changes(self) -> Sequence[Change]:
+        old, new = self._left_out
+        return merge(list(weight_findings(old, new, self.tolerance))) if old and new else ()
+
+    def result(self, changes: Sequence[Change], only_rounding: bool = False) -> Diff:
+        absent = max(len(self._absent(side)) for side in (self.a, self.b))
+        left_out = 0 if all(self._left_out) else max(map(len, self._left_out))
+        weights = self._weight_changes
+        return Diff([*changes, *weights], absent, left_out, only_rounding and not weights)
 
     def _absent(self, program: object) -> set[ir.MetaRef]:
         roots = roots_of(program) if isinstance(program, (ir.Module, ir.Expr)) else ()
@@ -101,11 +113,17 @@ class _Sides:
         return {node.data for node in constants if isinstance(node.data, ir.MetaRef)}
 
     def holds(self) -> bool:
+        return self._have_equal_programs and not self._weight_changes
+
+    @cached_property
+    def _have_equal_programs(self) -> bool:
         sides = self.a, self.b, self.map_free_vars
         return ir.structural_equal(*sides) or (bool(self.tolerance) and self.tolerance.equates(*sides))
 
     def report(self) -> Diff:
         """For two that are known to differ."""
+        if self._have_equal_programs:
+            return self.result(())
         found = list(self._findings())
         changes = merge(found)
         if all(change.kind == "numbering" for change in changes):  # what differs may be the wrapping itself

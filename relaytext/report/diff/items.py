@@ -11,7 +11,7 @@ from relaytext.report.diff.changes import Place
 from relaytext.report.diff.findings import Finding
 from relaytext.report.diff.labels import Notes
 from relaytext.report.diff.tolerance import Tolerance
-from relaytext.report.diff.values import contrast
+from relaytext.report.diff.values import contrast, tensors
 from relaytext.report.spelling import Plain
 from relaytext.wording import clip, counted, listed
 
@@ -59,6 +59,20 @@ def item_findings(
             yield Finding("removed", f"- {_function(a[name])}", Place(name, old=a[name].location))
     for name in sorted(b.functions.keys() - a.functions.keys() - set(renamed.values())):
         yield Finding("added", f"+ {_function(b[name])}", Place(name, new=b[name].location))
+
+
+def weight_findings(
+    old: Mapping[str, ir.Tensor], new: Mapping[str, ir.Tensor], tolerance: Tolerance
+) -> Iterator[Finding]:
+    """For the weights that two archives hold beside their programs."""
+    for name in {**old, **new}:
+        weight = f"weight {clip(name)} of the archive"
+        if name not in new:
+            yield Finding("removed", f"- {weight}", Place())
+        elif name not in old:
+            yield Finding("added", f"+ {weight}", Place())
+        elif old[name] != new[name] and not tolerance.covers(old[name], new[name]):
+            yield Finding("constant", f"{weight}: {tensors(old[name], new[name])}", Place())
 
 
 def _function(function: ir.Expr) -> str:
