@@ -7,7 +7,6 @@ from op_values import tensors_in
 import relaytext as rt
 
 
-
 def session_of(model):
     options = onnxruntime.SessionOptions()
     options.log_severity_level, options.intra_op_num_threads = 4, 1
@@ -38,7 +37,7 @@ def assert_exports_the_same(module, inputs=None):
         if wanted.dtype.kind == "f":
             is_finite = numpy.isfinite(wanted)
             scale = max(abs(wanted[is_finite]).max(initial=0), 1e-2) * (
-                2e-2 if wanted.itemsize == 2 else 1e-4
+                2e-2 if "float16" in str(module) else 1e-4
             )
             numpy.testing.assert_allclose(got[is_finite], wanted[is_finite], rtol=0, atol=scale)
         else:

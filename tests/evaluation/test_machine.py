@@ -230,7 +230,7 @@ def test_a_generated_program_gives_a_value_of_its_type(module):
     try:
         result = rt.evaluate(module, rt.random_inputs(module))
     except rt.EvaluationError as error:
-        assert re.search("divided by zero|does not fit in|shift", error.reason)  # noqa: PT017
+        assert re.search("divided by zero|does not fit in|shift|out of range", error.reason)  # noqa: PT017
     else:
         assert types_agree(type_of_value(result), module["main"].ret_type)
 

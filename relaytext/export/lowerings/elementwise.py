@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from functools import reduce
 
+import numpy
+
 from relaytext.export.lowerings import COMMON_FLOATS, LONG_INTEGERS, lowering
 from relaytext.export.nodes import node
 from relaytext.export.writing import element_type
@@ -129,7 +131,7 @@ def power(call: Site, lhs: Term, rhs: Term) -> Term:
 
 def _power_of_two(exponent: Term) -> Term:
     if (known := exponent.known()) is not None:
-        return constant(1 << known.astype("uint64"), "uint64")
+        return constant(numpy.uint64(1) << known.astype("uint64"))
     result = TensorType(exponent.shape, "uint64")
     return node("BitShift", result, constant(1, "uint64"), exponent.astype("uint64"), direction="LEFT")
 
