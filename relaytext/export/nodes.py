@@ -99,6 +99,11 @@ def nodes(op: str, results: Sequence[TensorType], *inputs: Any, **attrs: Any) ->
     return [output.astype(result.dtype) for output, result in zip(made, results, strict=True)]
 
 
+def fenced(term: Term) -> Term:
+    """The same value, behind a node that keeps onnxruntime from fusing what makes it with what uses it."""
+    return term if term.value is not None else node("Max", term.type, term)
+
+
 def _needs_widening(op: str, input_name: str, dtype: str) -> bool:
     if op in _MOVES or dtype not in _WIDER:
         return False

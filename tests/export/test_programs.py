@@ -194,6 +194,27 @@ def test_empty_tensors_and_sizes_that_are_rounded(type_, shape, body):
     assert_exports_the_same(module, rt.random_inputs(module, shapes={"x": shape}))
 
 
+PADDED = "nn.pad(%x, 0f, pad_width=[[0, 0], [0, 0], [2, 2], [2, 2]])"
+
+
+@pytest.mark.parametrize(
+    ("dtype", "body"),
+    [
+        ("float32", f"nn.max_pool2d({PADDED}, pool_size=[3, 3])"),
+        ("float32", f"nn.avg_pool2d({PADDED}, pool_size=[2, 2])"),
+        ("int32", "1 / %x * (%x * 5)"),
+        ("float64", "clip(nn.relu(%x), a_min=-1f, a_max=6f)"),
+        ("float64", "%x / sqrt(mean(power(%x, 2f64), axis=[-1], keepdims=True) + 9f64) * %g"),
+        ("float64", "cos(%x * sigmoid(%x))"),
+        ("float64", "nn.batch_matmul(squeeze(%x, axis=[0]), squeeze(%x, axis=[0]), transpose_b=True) * 2f64"),
+    ],
+)
+def test_calls_that_onnxruntime_would_fuse_wrongly(dtype, body):
+    module = rt.parse(f"fn (%x: Tensor[(1, 2, 2, 2), {dtype}], %g: Tensor[(2), {dtype}]) {{ {body} }}")
+    data = numpy.arange(-9, -1).reshape(1, 2, 2, 2).astype(dtype)
+    assert_exports_the_same(module, {"x": data, "g": numpy.ones(2, dtype)})
+
+
 @pytest.mark.parametrize(
     ("call", "words"),
     [

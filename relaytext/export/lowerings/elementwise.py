@@ -7,7 +7,7 @@ from functools import reduce
 import numpy
 
 from relaytext.export.lowerings import COMMON_FLOATS, LONG_INTEGERS, lowering
-from relaytext.export.nodes import node
+from relaytext.export.nodes import fenced, node
 from relaytext.export.writing import element_type
 from relaytext.ir import TensorType
 from relaytext.ir.dtypes import int_range, layout
@@ -35,6 +35,9 @@ def same_node(call: Site, *args: Term) -> Term:
         return apply("erf", args[0].astype("float32"))
     if args[0].dtype == "float64" and call.name in _ONLY_FLOAT32.split():
         raise Refusal(f"onnxruntime has no {_NODES[call.name]} for float64")
+    if args[0].dtype == "float64" and call.name == "cos":  # which onnxruntime 1.23 lacks
+        sine = apply("sin", args[0] / 2)
+        return 1 - 2 * sine * sine
     if args[0].dtype in LONG_INTEGERS and call.name in ("maximum", "minimum"):
         lhs, rhs = args
         return apply("where", lhs > rhs if call.name == "maximum" else lhs < rhs, lhs, rhs)
@@ -42,7 +45,15 @@ def same_node(call: Site, *args: Term) -> Term:
         return (args[0] > 0).astype("int32") - (args[0] < 0).astype("int32")
     if args[0].dtype == "bool" and call.name == "add":
         return node("Xor", call.made, *args)
-    return node(_NODES[call.name], call.made, *args)
+    result = node(_NODES[call.name], call.made, *args)
+    return fenced(result) if _is_fused_wrongly(call.name, args[0]) else result
+
+
+def _is_fused_wrongly(name: str, first: Term) -> bool:
+    """onnxruntime makes ``1 / x * y`` a ``y / x`` even for integers, and has no swish for float64."""
+    if name == "divide" and not first.is_float:
+        return first.value is not None and first.value.size == 1 and first.value.item() == 1
+    return name == "sigmoid" and first.dtype == "float64"
 
 
 @lowering("ceil floor")
@@ -57,7 +68,8 @@ def negative(call: Site, data: Term) -> Term:
 
 @lowering("nn.relu")
 def relu(call: Site, data: Term) -> Term:
-    return node("Relu", call.made, data) if data.is_float else apply("maximum", data, 0)
+    # onnxruntime fails to fuse a Relu of float64 with a Clip.
+    return node("Relu", call.made, data) if data.dtype in COMMON_FLOATS else apply("maximum", data, 0)
 
 
 @lowering("nn.leaky_relu")
@@ -121,7 +133,9 @@ def floor_mod(call: Site, lhs: Term, rhs: Term) -> Term | None:
 @lowering("power")
 def power(call: Site, lhs: Term, rhs: Term) -> Term:
     if lhs.is_float:
-        return node("Pow", call.made, lhs, rhs)
+        result = node("Pow", call.made, lhs, rhs)
+        # Where onnxruntime fuses this into a norm, it loses a float64 epsilon and fails on one column.
+        return fenced(result) if lhs.dtype == "float64" or tuple(lhs.shape[-1:]) == (1,) else result
     exponent = rhs.known()
     if exponent is None or exponent.size > 1 or rhs.rank > lhs.rank or not 1 <= exponent.item() <= 64:
         raise Refusal("ONNX's Pow is not exact on integers, so the exponent must be a constant from 1 to 64")

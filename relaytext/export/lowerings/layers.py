@@ -5,7 +5,7 @@ from __future__ import annotations
 from string import ascii_lowercase
 
 from relaytext.export.lowerings import COMMON_FLOATS, lowering
-from relaytext.export.nodes import node
+from relaytext.export.nodes import fenced, node
 from relaytext.ir import TensorType
 from relaytext.ir.dtypes import int_range
 from relaytext.op.expand.terms import Term, apply, constant
@@ -49,7 +49,10 @@ def multiplied(call: Site, data: Term, weight: Term, *parameters: Term) -> Term 
         return node(
             "Gemm", call.made, data, weight, transA=int(transposes_data), transB=int(transposes_weight)
         )
-    return node("MatMul", call.made, _swapped(data, transposes_data), _swapped(weight, transposes_weight))
+    operands = _swapped(data, transposes_data), _swapped(weight, transposes_weight)
+    if data.dtype == "float64":  # onnxruntime 1.23 cannot run it once a transpose or a scale is fused in
+        return fenced(node("MatMul", call.made, *map(fenced, operands)))
+    return node("MatMul", call.made, *operands)
 
 
 @lowering("einsum")

@@ -7,13 +7,20 @@ from typing import Any
 
 from relaytext.export.lowerings import COMMON_FLOATS, lowering
 from relaytext.export.lowerings.convolution import crops, sliding
-from relaytext.export.nodes import node
+from relaytext.export.nodes import NodeOutput, fenced, node
 from relaytext.ir import TensorType
 from relaytext.op.expand.pooling import has_empty_window
 from relaytext.op.expand.terms import Term, size_product
 from relaytext.op.read.windows import adaptive_sizes, pool
 from relaytext.op.site import Site
 from relaytext.op.sizes import number
+
+
+def _comes_from_a_pad(data: Term | None) -> bool:
+    """onnxruntime makes such zeros the pool's own padding, which a maximum ignores."""
+    while isinstance(data, NodeOutput) and data.node.op in ("Cast", "Expand", "Reshape", "Transpose"):
+        data = data.node.inputs[0]
+    return isinstance(data, NodeOutput) and data.node.op == "Pad"
 
 
 def _with_channels_first(call: Site, op: str, data: Term, axes: Sequence[int], **attrs: Any) -> Term:
@@ -24,6 +31,8 @@ def _with_channels_first(call: Site, op: str, data: Term, axes: Sequence[int], *
     carried = moved.sizes[: len(others)]
     if len(others) != 2:
         moved = moved.reshape([1, size_product(carried), *moved.sizes[len(others) :]])
+    if _comes_from_a_pad(data):
+        moved = fenced(moved)
     lengths = [call.made.shape[axis] for axis in axes]
     pooled = node(op, TensorType((*moved.shape[:2], *lengths), data.dtype), moved, **attrs)
     if len(others) != 2:
