@@ -32,9 +32,12 @@ def variance(call: Site, data: Term, mean: Term) -> Term:
 
 @expansion("all any")
 def truth(call: Site, data: Term) -> Term:
-    ones = data.astype("bool").astype("int32")
-    # The maximum of no elements is the least number, which a cast would take for true.
-    return ones.reduce("min" if call.name == "all" else "max", *reduction(call)) > 0
+    def any_of(flags: Term) -> Term:
+        # Runtimes differ on the maximum of no elements, but none takes it to be positive.
+        return flags.astype("int32").reduce("max", *reduction(call)) > 0
+
+    flags = data.astype("bool")
+    return ~any_of(~flags) if call.name == "all" else any_of(flags)
 
 
 @normal_form("argmax argmin")
