@@ -116,3 +116,19 @@ def test_a_chain_infers_each_node_once(monkeypatch):
         chain = op.add(chain, 1)
     assert chain.args[1].data.dtype == "float16"
     assert max(sizes) <= 4
+
+
+def test_numbers_in_a_list_or_beside_each_other_take_one_dtype():
+    assert rt.type_of(op.add(X, [1, 2] * 4).args[1]).dtype == "float16"
+    assert [rt.type_of(arg).dtype for arg in op.add(1, 2.5).args] == ["float32", "float32"]
+    with pytest.raises(ValueError, match="does not fit in int8"):
+        op.add(op.cast(X, "int8"), [1.5])
+
+
+def test_a_dtype_can_be_one_of_numpys():
+    assert op.cast(X, numpy.int8).attr("dtype") == op.cast(X, numpy.dtype("int8")).attr("dtype") == "int8"
+
+
+def test_an_attribute_cannot_go_both_by_position_and_by_name():
+    with pytest.raises(TypeError, match="reshape is given newshape twice"):
+        op.reshape(X, [4, 4], newshape=[16])

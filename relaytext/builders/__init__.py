@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -78,6 +79,10 @@ def _sorted_out(
         raise RelayTypeError(f"{operator.name} takes {most}, not {len(args)}")
     pairs = list(zip(places, args, strict=False))
     given = [arg for place, arg in pairs if place == OPERAND]
+    by_position = [place for place, _ in pairs if place != OPERAND]
+    in_order = [place for place in positions(operator) if place != OPERAND]
+    if twice := [place for place in in_order[: len(by_position)] if place in attrs]:
+        raise RelayTypeError(f"{operator.name} is given {twice[0]} twice")
     for position, (key, default) in enumerate(optional.items(), count - len(optional)):
         if position == len(given):
             given.append(named.get(key, default))
@@ -91,7 +96,7 @@ def _sorted_out(
 def _with_defaults(operator: Operator, given: dict[str, Any]) -> dict[str, Any]:
     """The attributes with those that TVM's builder adds. As there, None stands for a default."""
     defaults = BUILDER_DEFAULTS.get(operator.name, {})
-    attrs = {key: value for key, value in given.items() if not _means_default(operator, key, value)}
+    attrs = {key: _plain(value) for key, value in given.items() if not _means_default(operator, key, value)}
     for key, matters in AMBIGUITIES.get(operator.name, ()):
         if key not in attrs and matters(attrs):
             raise RelayTypeError(
@@ -102,6 +107,14 @@ def _with_defaults(operator: Operator, given: dict[str, Any]) -> dict[str, Any]:
     if operator.name == "strided_slice" and given.get("strides") is None and attrs.get("axes") is not None:
         attrs["strides"] = [1] * len(_as_list(operator, "axes", attrs["axes"]))
     return attrs
+
+
+def _plain(value: Any) -> Any:
+    """One of numpy's dtypes, such as ``numpy.int8`` or ``array.dtype``, by its name."""
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(value, type) and issubclass(value, numpy.generic):
+        value = numpy.dtype(value)
+    return value.name if numpy and isinstance(value, numpy.dtype) else value
 
 
 def _means_default(operator: Operator, key: str, value: Any) -> bool:

@@ -6,7 +6,8 @@ import argparse
 from pathlib import Path
 
 from relaytext.cli import FINE, FOUND
-from relaytext.cli.inputs import name_of, read_bytes, read_input
+from relaytext.cli.feeds import tensors_in
+from relaytext.cli.inputs import name_of, read_input
 from relaytext.cli.nodes import NodeNames
 from relaytext.cli.running import (
     ChosenNodes,
@@ -17,11 +18,9 @@ from relaytext.cli.running import (
     named_arrays,
 )
 from relaytext.errors import RelayValueError
-from relaytext.evaluation.arguments import entry_of, parameters_of
+from relaytext.evaluation.arguments import as_array, entry_of, parameters_of
 from relaytext.evaluation.machine import Program
 from relaytext.evaluation.values import Value
-from relaytext.files.params import read_params
-from relaytext.op.arrays import array_of
 from relaytext.report.compare import check_tolerance, compare_with_shapes
 from relaytext.report.compare.dumps import DumpComparison
 from relaytext.wording import clip
@@ -54,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 def _against_dump(args: argparse.Namespace) -> int:
     mod = read_input(args.a)
     program, names = Program(mod), NodeNames(mod, name_of(args.a))
-    dumped = {name: array_of(tensor) for name, tensor in read_params(read_bytes(args.b), args.b).items()}
+    dumped = {name: as_array(tensor) for name, tensor in tensors_in(args.b).items()}
     if not dumped:
         raise RelayValueError(f"{args.b}: this holds no tensors")
     chosen = ChosenNodes(program, names, dumped)
@@ -67,9 +66,9 @@ def _against_dump(args: argparse.Namespace) -> int:
             raise RelayValueError(
                 f"{args.b}: {clip(name)} is not a tensor; name a field, as in {clip(name)}.0"
             )
-        comparison.add(name, arrays[0][1], dumped[name])
+        comparison.add(name, arrays[0][1], dumped[name], chosen.is_given(name))
 
     with Progress() as progress:
-        chosen.run(inputs, hold_to_dump, progress)
+        chosen.run(inputs, hold_to_dump, progress, watch=comparison.tolerances.add)
     print(comparison)
     return FINE if comparison else FOUND

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
+import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from relaytext.cli.inputs import name_of, read_bytes
 from relaytext.errors import RelayValueError
-from relaytext.files.params import read_params
-from relaytext.ir import Tensor
+from relaytext.files.params import load_params, read_params
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.wording import clip
 
@@ -43,7 +43,9 @@ def add_params_option(parser: argparse.ArgumentParser) -> None:
 
 
 def _feed(text: str) -> Feed:
-    name, _, rest = text.rpartition("=")
+    name, _, rest = text.partition("=")
+    if not os.path.isfile(rest):  # either may have an = of its own
+        name, _, rest = text.rpartition("=")
     if not name:
         raise argparse.ArgumentTypeError(f"expected a name first, as in data=1,3,224,224, not {clip(text)}")
     return Feed(name, rest)
@@ -65,11 +67,16 @@ def shapes_of(args: argparse.Namespace) -> dict[str, list[Dim]]:
     return shapes
 
 
-def weights_of(args: argparse.Namespace) -> dict[str, Tensor]:
+def tensors_in(path: str) -> dict[str, Any]:
+    """The arrays of a ``.params`` or ``.npz``, or ``Tensor``s. Those of a file share one block of memory."""
+    return read_params(read_bytes(path), name_of(path)) if path == "-" else load_params(path)
+
+
+def weights_of(args: argparse.Namespace) -> dict[str, Any]:
     """The tensors of all the ``--params`` files, by name."""
-    weights: dict[str, Tensor] = {}
+    weights: dict[str, Any] = {}
     for path in args.params:
-        found = read_params(read_bytes(path), name_of(path))
+        found = tensors_in(path)
         if repeated := [name for name in found if name in weights]:
             raise RelayValueError(f"{name_of(path)}: an earlier --params file has {clip(repeated[0])} too")
         weights |= found

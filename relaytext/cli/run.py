@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Mapping, Sequence
 
@@ -22,7 +23,7 @@ from relaytext.cli.running import (
     named_arrays,
 )
 from relaytext.errors import RelayValueError
-from relaytext.evaluation.machine import MAX_CALLS, OPERATOR_CALLS, Program
+from relaytext.evaluation.machine import MAX_CALLS, OPERATOR_CALLS, Program, check_max_calls
 from relaytext.evaluation.values import ConstructorValue, Value, arrays_in, described, holds_floats
 from relaytext.files.disk import check_writable, write_files
 from relaytext.files.params import check_params_name, params_as_bytes
@@ -51,7 +52,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     sources = [name_of(args.file), *files_read(args)]
-    if args.output and args.output == args.save_inputs:
+    check_max_calls(args.max_calls)
+    if (
+        args.output
+        and args.save_inputs
+        and os.path.realpath(args.output) == os.path.realpath(args.save_inputs)
+    ):
         raise RelayValueError("-o and --save-inputs need different files")
     for path in filter(None, (args.output, args.save_inputs)):
         check_params_name(path)

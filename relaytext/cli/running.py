@@ -18,7 +18,7 @@ from relaytext.cli.nodes import NodeNames
 from relaytext.errors import RelayValueError
 from relaytext.evaluation.arguments import assigned, checked_inputs
 from relaytext.evaluation.inputs import InputMaker
-from relaytext.evaluation.machine import MAX_CALLS, OPERATOR_CALLS, Program, evaluate
+from relaytext.evaluation.machine import MAX_CALLS, OPERATOR_CALLS, Observer, Program, evaluate
 from relaytext.evaluation.values import EvaluationError, Value, described, fields_of
 from relaytext.files.params import read_array
 from relaytext.ir import Call, Constant, Expr, Graph, Let, TensorType, Var, type_of
@@ -28,7 +28,7 @@ from relaytext.wording import clip, counted, listed
 
 #: The name of what ``@main`` returns, where a NODE is expected.
 RESULT = "result"
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?|[-+]?inf|nan")
 _WITH_FIELDS = re.compile(r"(.*?)((?:\.[0-9]{1,9}){0,100})", re.DOTALL)
 _SECONDS_BETWEEN_REPORTS = 0.5
 
@@ -49,17 +49,25 @@ def given_inputs(
 ) -> tuple[dict[str, Any], dict[str, list[Dim]]]:
     """The values that the options give, and the shapes of those that are to be made up, by name."""
     by_name = {param.name_hint: param for param in params}
+
+    def parameter_name(name: str) -> str:
+        return name if name in by_name else name.removeprefix("%")
+
     weights = weights_of(args)
-    values: dict[str, Any] = {name: weight for name, weight in weights.items() if name in by_name}
-    if spare := [clip(name) for name in weights if name not in by_name]:
+    values: dict[str, Any] = {
+        name: weight for name, weight in weights.items() if parameter_name(name) in by_name
+    }
+    if spare := [clip(name) for name in weights if name not in values]:
         message = f"--params: @main has no parameter for {listed(spare)}"
         if not values:
             raise RelayValueError(message)
         print(message, file=sys.stderr)
     shapes = {}
     for feed in feeds_of(args):
-        name = feed.name if feed.name in by_name else feed.name.removeprefix("%")
-        values.pop(name, None)  # an --input overrides a file of weights
+        name = parameter_name(feed.name)
+        for spelling in {name, f"%{name}"}:  # an --input overrides a file of weights
+            if parameter_name(spelling) == name:
+                values.pop(spelling, None)
         if name in by_name and (number := _scalar(feed, by_name[name])) is not None:
             values[name] = number
         elif (shape := feed.shape) is not None:
@@ -143,6 +151,10 @@ class ChosenNodes:
             node = self._graph.value_of(node.body)
         return node
 
+    def is_given(self, words: str) -> bool:
+        """Whether some words mean an input or a constant, which the program does not compute."""
+        return isinstance(self._meaning(words)[0], (Var, Constant))
+
     def __contains__(self, node: object) -> bool:
         return node in self._words or node in OPERATOR_CALLS  # whose count is the progress
 
@@ -152,13 +164,19 @@ class ChosenNodes:
         report: Callable[[str, Value], None],
         progress: Progress,
         max_calls: int = MAX_CALLS,
+        watch: Observer | None = None,
     ) -> None:
-        """Report each value as it comes, under its words. One that never comes is an error."""
+        """Report each value as it comes, under its words. One that never comes is an error.
+
+        ``watch`` gets each call of an operator before that.
+        """
         waiting = set(self._words)
 
-        def observe(node: Expr | None, _: Sequence[Value], value: Value) -> None:
+        def observe(node: Expr | None, args: Sequence[Value], value: Value) -> None:
             if isinstance(node, Call):
                 progress.count(node)
+            if watch and node in OPERATOR_CALLS:
+                watch(node, args, value)
             waiting.discard(node)
             for words, fields in sorted(self._words.get(node, ()), key=lambda each: each[1]):
                 report(words, _field_of(value, fields, words))

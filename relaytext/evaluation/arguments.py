@@ -30,6 +30,7 @@ from relaytext.ir import (
     type_of,
 )
 from relaytext.ir.agreement import types_agree
+from relaytext.ir.dtypes import int_range
 from relaytext.ir.graph import roots_of
 from relaytext.ir.short import shown
 from relaytext.ir.tensor import FORMATS
@@ -151,6 +152,8 @@ class _InputReader:
         return list(zip(given.fields, field_types(data, declared, type_.parts()), strict=True))
 
     def _tensor(self, given: Any, type_: TensorType | None) -> Array:
+        if type_ is not None and type_.dtype not in FORMATS and type_.dtype not in NARROW_FLOATS:
+            raise RelayValueError(f"would be {shown(type_)}, but numpy has no such dtype")
         array = as_array(given, type_.dtype if type_ else None).view()
         array.flags.writeable = False
         if type_ is None or (array.shape == type_.shape and name_of_dtype(array.dtype) == type_.dtype):
@@ -184,6 +187,15 @@ def _is_relay_dtype(array: Array) -> bool:
     return name in FORMATS or name in NARROW_FLOATS
 
 
+def _exact_integers(given: Any, dtype: str) -> Array:
+    """numpy makes floats of a list that mixes kinds of number, which would round a large integer."""
+    numbers, possible = numpy.array(given, object), int_range(dtype)
+    for number in numbers.flat:
+        if not (float(number).is_integer() and int(number) in possible):
+            raise RelayValueError(f"has {number}, which does not fit in {dtype}")
+    return numpy.array([int(number) for number in numbers.flat], dtype).reshape(numbers.shape)
+
+
 def _from_numbers(given: Any, dtype: str | None) -> Array:
     try:
         numbers = numpy.array(given)
@@ -192,6 +204,8 @@ def _from_numbers(given: Any, dtype: str | None) -> Array:
     if not _is_relay_dtype(numbers):
         raise RelayValueError("must have only numbers that fit in 64 bits, in lists of equal lengths")
     dtype = dtype or {"b": "bool", "i": "int32", "u": "int32"}.get(numbers.dtype.kind, "float32")
+    if dtype in ("int64", "uint64") and holds_floats(numbers):
+        return _exact_integers(given, dtype)
     with numpy.errstate(all="ignore"):
         array = numbers.astype(dtype_named(dtype))
         if holds_floats(array):

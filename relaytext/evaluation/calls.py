@@ -33,6 +33,8 @@ from relaytext.op.typer import site_of
 from relaytext.wording import clip
 
 Run = Callable[..., Any]
+#: The values that a preparation depends on, by their places among the tensors of the arguments.
+_Read = dict[int, bytes]
 
 _IDENTITIES = frozenset(IDENTITIES.split())
 
@@ -54,19 +56,21 @@ def kernel_for(call: Call) -> Run:
 class _Operation:
     """A call, which stays prepared for the types that it was last given."""
 
-    __slots__ = ("_call", "_types", "_step")
+    __slots__ = ("_call", "_prepared")
 
     def __init__(self, call: Call) -> None:
         self._call = call
-        self._types: object = None
+        #: The types and the step for them, as one value, since threads share a program.
+        self._prepared: tuple[object, Run | None] = None, None
 
     def __call__(self, *args: Any) -> Any:
         types = [(arg.shape, arg.dtype) if type(arg) is numpy.ndarray else _outline(arg) for arg in args]
-        if types != self._types:
-            self._step = _first_step(self._call, args)
-            self._types = types
+        last_types, step = self._prepared
+        if step is None or types != last_types:
+            step = _first_step(self._call, args)
+            self._prepared = types, step
         try:
-            return self._step(*args)
+            return step(*args)
         except RelayValueError as error:
             raise Refusal(f"{clip(self._call.op_name or '')}: {error}") from error.__cause__
         except MemoryError:
@@ -93,29 +97,29 @@ def _first_step(call: Call, args: Sequence[Any]) -> Run:
 class PreparedCall:
     """A call whose types are fixed. It is prepared on its first run, when it can see the values."""
 
-    __slots__ = ("_site", "_run", "_read")
+    __slots__ = ("_site", "_last")
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._run: Run | None = None
-        #: The values that the preparation depends on, by their places among the tensors of the arguments.
-        self._read: dict[int, bytes] = {}
+        #: How it runs and what that depends on, as one value, since threads share a program.
+        self._last: tuple[Run | None, _Read] = None, {}
 
     def __call__(self, *args: Any) -> Any:
-        if self._read:
+        run, read = self._last
+        if read:
             arrays = _arrays_in(args)
-            if any(arrays[place].tobytes() != value for place, value in self._read.items()):
-                self._run = None
-        if self._run is None:
-            self._run = self._prepared(args)
-        return self._run(*args)
+            if any(arrays[place].tobytes() != value for place, value in read.items()):
+                run = None
+        if run is None:
+            run, _ = self._last = self._prepared(args)
+        return run(*args)
 
-    def _prepared(self, args: Sequence[Any]) -> Run:
+    def _prepared(self, args: Sequence[Any]) -> tuple[Run, _Read]:
         site, name = self._site, self._site.name
         check_fits_in_memory(site.result)
         plainer, direct = normal_form.get(name), _kernel(site)
         if direct and not plainer:
-            return direct
+            return direct, {}
         leaves = mapped(lambda array: Term(type_of_array(array), value=array), args)
         result = plainer(site, *leaves) if plainer else None
         if result is None and not direct:
@@ -123,13 +127,15 @@ class PreparedCall:
                 raise Refusal("relaytext has no kernel for it; register_op can give it an evaluate function")
             result = expand(site, *leaves)
         given = terms_in(leaves)
-        self._read = {
+        read = {
             place: array.tobytes() for place, array in enumerate(_arrays_in(args)) if given[place].was_read
         }
         if isinstance(result, Instead):
             step, kept = PreparedCall(result.site), [leaves.index(arg) for arg in result.args]
-            return lambda *args: step(*[args[at] for at in kept])
-        return direct if direct and result is None else _Steps(given, conformed(result, site.result))
+            return (lambda *args: step(*[args[at] for at in kept])), read
+        if direct and result is None:
+            return direct, read
+        return _Steps(given, conformed(result, site.result)), read
 
 
 class _Steps:
@@ -216,4 +222,4 @@ def _as_users_array(value: Any) -> Array:
     if not isinstance(value, (numpy.ndarray, numpy.generic)):
         raise Refusal(f"its registered kernel must return an array or a tuple, not {clip(repr(value))}")
     dtype_named(name_of_dtype(value.dtype))
-    return _frozen(numpy.asarray(value))
+    return _frozen(numpy.array(value))  # a copy, since the kernel may fill one buffer again and again

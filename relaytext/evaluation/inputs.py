@@ -41,8 +41,11 @@ _OPEN_SIZES = (
     *[(size, size) for size in (2, 1, 3, 4, 6, 8)],
     *[(batch, size) for size in (4, 16, 64, 224) for batch in (2, 1)],
 )
+#: For a second look at a program, which must not rely on the sizes above.
+OTHER_SIZES = ((3, 5), (3, 3), (5, 5), (3, 16), (3, 64), (3, 224))
 #: How deep a made-up value of a recursive data type goes before it looks for a way to end.
 _DATA_DEPTH = 3
+_COMBINED_FLAGS = 4
 _MOST_AXES = 32  # numpy 1 has no more
 
 
@@ -70,11 +73,18 @@ def random_constants(mod: Module, constants: Sequence[Constant], seed: int = 0) 
     return InputMaker(mod, {}).values(constants, seed)
 
 
+def check_seed(seed: int) -> None:
+    if not isinstance(seed, (int, numpy.integer)) or seed < 0:
+        raise RelayValueError(f"the seed is an integer from 0 up, not {seed!r}")
+
+
 class InputMaker:
     """Works out once what the inputs of a program must be like, and then makes them for any seed."""
 
-    def __init__(self, node: Module | Expr, shapes: Mapping[Var, Any]) -> None:
-        self._node, self._graph = node, Graph(node)
+    def __init__(
+        self, node: Module | Expr, shapes: Mapping[Var, Any], sizes: Sequence[tuple[int, int]] = _OPEN_SIZES
+    ) -> None:
+        self._node, self._graph, self._sizes = node, Graph(node), sizes
         self._data_types = node.type_definitions if isinstance(node, Module) else {}
         found = inference(node)
         declared = {
@@ -82,7 +92,8 @@ class InputMaker:
         }
         given = {param: _with_shape(param, declared[param], shape) for param, shape in shapes.items()}
         self._types = found.types
-        if given or any(map(_is_open, declared.values())):
+        self.chose_sizes = any(map(_is_open, (declared | given).values()))
+        if given or self.chose_sizes:
             self._types = self._with_sizes(declared | given, allowed_problems=len(found.problems))
         self.needs = needs_of(self._graph, self._types)
 
@@ -91,21 +102,20 @@ class InputMaker:
     ) -> dict[Expr, Type | None]:
         """The types of all nodes, with sizes for the ``?`` of the inputs that the program can take."""
         first_try = None
-        for sizes in _OPEN_SIZES:
+        for sizes in self._sizes:
             inputs: dict[Expr, Type] = {
                 param: _closed(type_, *sizes) for param, type_ in declared.items() if type_
             }
             found = inference(self._node, inputs)
             types = {**found.types, **inputs}
-            if len(found.problems) <= allowed_problems or not any(map(_is_open, declared.values())):
+            if len(found.problems) <= allowed_problems or not self.chose_sizes:
                 return types
             first_try = first_try or types
         return first_try or {}
 
     def values(self, leaves: Collection[Any], seed: int) -> dict[Any, Value]:
         """A value for each of some parameters or constants. An unused one may get none."""
-        if not isinstance(seed, (int, numpy.integer)) or seed < 0:
-            raise RelayValueError(f"the seed is an integer from 0 up, not {seed!r}")
+        check_seed(seed)
         numbers, values = _Numbers(int(seed)), {}
         for leaf in leaves:
             try:
@@ -215,9 +225,11 @@ class _Numbers:
         return numpy.asarray(numbers, wanted).reshape(shape)
 
     def _flag(self) -> Any:
-        """Any four seeds in a row give two flags all their combinations, so that each branch is taken."""
+        """Seeds in a row give the first flags all their combinations, so that each branch is taken."""
         self._flags += 1
-        return (self._seed >> (self._flags - 1) & 1) == 0 if self._flags <= 2 else self.below(2)
+        if self._flags > _COMBINED_FLAGS:
+            return self.below(2)
+        return (self._seed >> (self._flags - 1) & 1) == 0
 
     def _mask(self, count: int, width: int) -> Any:
         """Each row has something on and, if there is room, something off, whichever of them hides."""

@@ -22,6 +22,8 @@ from relaytext.wording import counted
 MAX_CALLS = 1_000_000
 #: Gets a node, the values of its operands if it is computed in one step, and its own value.
 Observer = Callable[[Any, Sequence[Value], Value], object]
+#: Gets an if or a match and the position of the branch that is due, and gives that of the one to take.
+Steer = Callable[[Expr, int], int]
 
 #: The last few programs stay prepared, for as long as their owners keep them.
 _KEPT_PROGRAMS = 4
@@ -45,8 +47,7 @@ def evaluate(
     """
     if watch is not None and not callable(watch):
         raise RelayTypeError(f"watch is a function of a call and its value, not {type(watch).__name__}")
-    if type(max_calls) is not int or max_calls < 0:
-        raise RelayValueError(f"max_calls is a count, not {max_calls!r}")
+    check_max_calls(max_calls)
     program = Program(node)
     observer = None if watch is None else lambda call, _, value: watch(call, value)
     result = program.run(program.checked(inputs), observer, max_calls=max_calls)
@@ -54,6 +55,11 @@ def evaluate(
         return with_leaves(result, lambda array: array if array.flags.writeable else array.copy())
     except MemoryError:
         raise EvaluationError("the result is too large for memory", program.entry) from None
+
+
+def check_max_calls(max_calls: int) -> None:
+    if type(max_calls) is not int or max_calls < 0:
+        raise RelayValueError(f"max_calls is a count, not {max_calls!r}")
 
 
 class _OperatorCalls:
@@ -104,6 +110,7 @@ class Program:
         observer: Observer | None = None,
         observed: Container[Expr] = OPERATOR_CALLS,
         max_calls: int = MAX_CALLS,
+        steer: Steer | None = None,
     ) -> Value:
         """The result for inputs that were ``checked``. ``observer`` gets each of the ``observed`` nodes.
 
@@ -112,7 +119,7 @@ class Program:
         code, value_of = self._code, values.get
         frame = code.frame(Closure(code, *map(value_of, code.captured)), [*map(value_of, code.params)])
         with numpy.errstate(all="ignore"):
-            result = _run(code, frame, observer, observed, max_calls)
+            result = _run(code, frame, observer, observed, max_calls, steer)
         for part in () if type(result) is numpy.ndarray else parts_of(result):
             if isinstance(part, (Closure, Reference)):
                 raise EvaluationError(f"the result holds {described(part)}, which is not data", self.entry)
@@ -120,7 +127,12 @@ class Program:
 
 
 def _run(
-    code: Code, frame: list[Value], observer: Observer | None, observed: Container[Expr], max_calls: int
+    code: Code,
+    frame: list[Value],
+    observer: Observer | None,
+    observed: Container[Expr],
+    max_calls: int,
+    steer: Steer | None,
 ) -> Value:
     steps, calls = iter(code.body.steps), 0
     #: The steps that wait for the value of a block, each with its frame and the steps that follow it.
@@ -147,6 +159,8 @@ def _run(
             try:
                 if step.branches or not isinstance(step.node, Call):
                     block = chosen_branch(step, args[0], frame)
+                    if steer:
+                        block = step.branches[steer(step.node, step.branches.index(block))]
                 elif (calls := calls + 1) > max_calls:
                     made = counted(max_calls, "call")
                     raise RelayValueError(f"the program has made {made} of functions, the limit of max_calls")

@@ -119,3 +119,30 @@ def test_a_dump_that_names_no_node_or_tests_nothing_does_not_pass(command):
     rt.save_params({"%floor": numpy.zeros((), "float32")}, "dump.npz")
     status, out, _ = command("compare", "net.relay", "dump.npz", *GIVEN[:-1], "floor=0")
     assert (status, "inconclusive" in out) == (1, True)
+
+
+def test_a_dump_of_the_inputs_alone_tests_nothing(command):
+    rt.save_params({"%x": numpy.load("x.npy")}, "dump.npz")
+    status, out, _ = command("compare", "net.relay", "dump.npz", *GIVEN)
+    assert (status, words(out)[-1].startswith("inconclusive")) == (1, True)
+
+
+def test_a_dump_may_round_as_the_coarsest_dtype_on_its_way_does(command):
+    half = 'cast(tanh(cast(%x, dtype="float16")), dtype="float32")'
+    Path("half.relay").write_text(f"fn (%x: Tensor[(2, 4), float32]) {{ ({half}, tanh(%x)) }}")
+    near = numpy.tanh(numpy.load("x.npy")) * numpy.float32(1.002)
+    for name, status in (("result.0", 0), ("result.1", 1)):
+        rt.save_params({name: near}, "dump.npz")
+        assert command("compare", "half.relay", "dump.npz", "--input", "x=x.npy")[0] == status
+
+
+def test_inputs_with_awkward_names(command):
+    Path("x.npy").rename("step=3.npy")
+    rt.save_params({"%w": numpy.eye(3, 4, dtype="float32")}, "w.npz")
+    options = "--input", "x=step=3.npy", "--params", "w.npz", "--input", "floor=-inf"
+    assert command("run", "net.relay", *options)[::2] == (0, "")
+
+
+@pytest.mark.parametrize("options", [("--max-calls", "-1"), ("-o", "a.npz", "--save-inputs", "./a.npz")])
+def test_options_that_make_no_sense_are_refused(command, options):
+    assert command("run", "net.relay", *GIVEN, *options)[:2] == (2, "")

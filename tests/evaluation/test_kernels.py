@@ -77,7 +77,9 @@ def test_integer_products_are_exact_and_wrap_at_any_size(largest):
 def test_erf_is_as_precise_as_float32_near_zero_and_far_from_it():
     x = numpy.concatenate([numpy.geomspace(1e-20, 6, 70_000), [numpy.inf]]).astype("float32")
     exact = value_of("fn (%x: Tensor[(?), float64]) { erf(%x) }", x=x.astype("float64"))
-    assert numpy.allclose(value_of("fn (%x: Tensor[(?), float32]) { erf(negative(%x)) }", x=x), -exact, 6e-7, 0)
+    assert numpy.allclose(
+        value_of("fn (%x: Tensor[(?), float32]) { erf(negative(%x)) }", x=x), -exact, 6e-7, 0
+    )
 
 
 def test_nan_is_false_as_a_bool_and_stays_nan_in_a_maximum():

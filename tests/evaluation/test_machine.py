@@ -40,7 +40,8 @@ def failure(text, inputs=None, **options):
         ('fn (%a, Primitive=1) { fn (%b, Composite="k") { %b + %b }(%a) }(4)', 8),
         ("call_lowered(fn (%a, %b) { %a - %b }, (5, 3))", 2),
         (
-            f"{LIST} def @main() {{ match (Cons(1, Cons(2, Nil))) {{ Cons(_, Cons(%x, _)) => %x, _ => 0 }} }}",
+            f"{LIST} def @main() {{ match (Cons(1, Cons(2, Nil))) "
+            "{ Cons(_, Cons(%x, _)) => %x, _ => 0 } }",
             2,
         ),
         (f"{LIST} def @main() {{ let %c = Cons; match (%c(6, Nil)) {{ Nil => 0, Cons(%x, %t) => %x }} }}", 6),
@@ -244,3 +245,11 @@ def test_any_program_runs_or_is_refused(module):
             rt.evaluate(entry, rt.random_inputs(entry), max_calls=100)
         except rt.RelayTextError as error:
             assert isinstance(error, rt.EvaluationError)  # noqa: PT017
+
+
+def test_a_list_that_mixes_kinds_of_number_keeps_large_integers_exact():
+    for dtype, numbers in (("uint64", [2**64 - 1, 1]), ("int64", [2**62 + 1, 1.0])):
+        program = rt.parse(f"fn (%x: Tensor[(2), {dtype}]) {{ %x }}")
+        assert rt.evaluate(program, [numbers]).tolist() == numbers
+    with pytest.raises(rt.EvaluationError, match="5, which does not fit in int64"):
+        rt.evaluate(program, [[1, 1.5]])

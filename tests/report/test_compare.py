@@ -102,6 +102,78 @@ def test_each_branch_is_tried(seed):
     assert not compared(text.format("exp(%x)"), text.format("tanh(%x)"), params, seed=seed)
 
 
+INTEGERS = "%x: Tensor[(6, 8), int32]"
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "params"),
+    [
+        ("clip(%x, a_min=0f, a_max=6f)", "nn.relu(%x)", X),
+        ("sigmoid(%x + 40f)", "sigmoid(%x * 3f + 40f)", X),
+        ("(%x, nn.relu(%x - 70f))", "(%x, nn.relu(%x - 90f))", X),
+        ("round(%x)", "floor(%x + 0.5f)", X),
+        ("%x > %y", "%x >= %y", f"{X}, {X.replace('%x', '%y')}"),
+        ("argmax(%x)", "argmax(abs(%x))", X),
+        ("%x", "abs(%x)", "%x: float32"),
+        ("%x / 3", "floor_divide(%x, 3)", "%x: int32"),
+        ("%x", 'cast(cast(%x, dtype="int8"), dtype="int32")', INTEGERS),
+        ("if (%n == 41) { exp(%x) } else { %x }", "%x", f"{X}, %n: int32"),
+        ("if (max(%x) > 300f) { %x * 2f } else { %x }", "%x", X),
+        ("%x", "reshape(%x, newshape=[2, 8])", "%x: Tensor[(?, 8), float32]"),
+        ("where(%x > 1f, -1e9f, tanh(%x))", "where(%x > 1f, -1e9f, erf(%x))", X),
+    ],
+)
+def test_a_mistake_that_ordinary_inputs_hide_is_found(a, b, params):
+    assert compared(a, b, params).verdict == "different"
+
+
+def test_the_report_says_which_inputs_showed_it():
+    outcome = compared("clip(%x, a_min=0f, a_max=6f)", "nn.relu(%x)")
+    assert str(outcome).startswith("different: on made-up inputs that are larger than usual, the result is")
+    assert outcome.first.op_name == "nn.relu"
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("nn.softmax(%x * 4f)", "exp(%x * 4f) / sum(exp(%x * 4f), axis=[1], keepdims=True)"),
+        ("floor(%x / 3f * 6f)", "floor(%x * 0.33333331f * 6f)"),
+        ("sin(exp(%x / 3f * 3f))", "sin(exp(%x))"),
+        ("sum(%x)", "sum(sum(%x, axis=[0]))"),
+    ],
+)
+def test_harder_inputs_do_not_blame_rounding_or_overflow(a, b):
+    assert all(compared(a, b, seed=seed) for seed in range(3))
+
+
+def test_a_branch_that_no_input_takes_is_forced():
+    text = "if (sum(%x) * sum(%x) == 2f) {{ {} }} else {{ %x }}"
+    assert compared(text.format("%x + %x"), text.format("%x * 2f"))
+    outcome = compared(text.format("%x + %x"), text.format("%x * 3f"))
+    assert str(outcome).startswith("inconclusive: no made-up input takes one branch of the if at b.relay:2:1")
+    assert compared("if (False) { exp(%x) } else { %x }", "%x")
+
+
+def test_a_result_that_never_moves_tests_nothing():
+    outcome = compared("sign(abs(%x) + 1f)", "sign(%x * %x + 1f)")
+    assert str(outcome).startswith("inconclusive: each result is one number")
+    assert compared("ones_like(%x)", "%x * 0f + 1f")
+
+
+def test_a_kernel_that_reuses_its_buffer_hides_no_difference():
+    buffer = numpy.empty((6, 8), "float32")
+    rt.register_op(
+        "acme.twice", infer=lambda args, attrs: args[0], evaluate=lambda args, _: numpy.add(*args * 2, buffer)
+    )
+    assert compared("acme.twice(%x)", "acme.twice(abs(%x))").verdict == "different"
+
+
+def test_a_wrong_seed_and_the_largest_floats():
+    with pytest.raises(rt.RelayTextError, match="the seed is an integer"):
+        compared("%x", "%x", seed=None)
+    assert not compared("%x * 1e308f64", "%x * -1e308f64", "%x: Tensor[(9), float64]")
+
+
 def test_parameters_pair_by_name_and_then_by_position():
     a = program("%p - %q", "%p: float32, %q: float32")
     assert rt.compare(a, program("%p - %q", "%q: float32, %idle: int8, %p: float32"))

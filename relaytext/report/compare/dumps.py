@@ -5,7 +5,14 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from relaytext.op.arrays import Array
-from relaytext.report.compare.errors import Difference, cosine, difference, tolerance_of, why_blank
+from relaytext.report.compare.errors import (
+    Difference,
+    Tolerances,
+    cosine,
+    difference,
+    tolerance_of,
+    why_blank,
+)
 from relaytext.wording import counted, printable
 
 
@@ -13,8 +20,7 @@ class _Row(NamedTuple):
     difference: Difference
     cosine: float | None
     is_wrong: bool
-    #: Why the tensor tests nothing, if it does not.
-    blank: str | None
+    tests_nothing: bool
 
 
 class DumpComparison:
@@ -23,17 +29,20 @@ class DumpComparison:
     def __init__(self, tol: float | None) -> None:
         self._tol = tol
         self._rows: dict[str, _Row] = {}
+        #: It must get each call of the run.
+        self.tolerances = Tolerances()
 
-    def add(self, name: str, wanted: Array, dumped: Array) -> None:
-        """A node that runs several times is judged by its last value."""
+    def add(self, name: str, wanted: Array, dumped: Array, is_given: bool) -> None:
+        """A node that runs several times is judged by its last value. An input or a constant ``is_given``."""
         found = difference(wanted, dumped)
         angle = cosine(wanted, dumped) if wanted.shape == dumped.shape else None
-        is_wrong = found.exceeds(tolerance_of(wanted) if self._tol is None else self._tol)
-        self._rows[name] = _Row(found, angle, is_wrong, why_blank([wanted]))
+        default = max(tolerance_of(wanted), self.tolerances.of(wanted))
+        is_wrong = found.exceeds(default if self._tol is None else self._tol)
+        self._rows[name] = _Row(found, angle, is_wrong, is_given or bool(why_blank([wanted])))
 
     def __bool__(self) -> bool:
         rows = self._rows.values()
-        return not any(row.is_wrong for row in rows) and not all(row.blank for row in rows)
+        return not any(row.is_wrong for row in rows) and not all(row.tests_nothing for row in rows)
 
     def __str__(self) -> str:
         width = max(map(len, self._rows), default=0)
@@ -45,7 +54,10 @@ class DumpComparison:
         elif self:
             lines.append(f"same: {total}")
         else:
-            lines.append("inconclusive: each tensor is empty, zero or not finite, so nothing was tested")
+            lines.append(
+                "inconclusive: each tensor is an input, a constant, empty, zero or not finite, "
+                "so nothing was tested"
+            )
         return "\n".join(lines)
 
 

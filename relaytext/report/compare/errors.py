@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy
 
-from relaytext.evaluation.values import ConstructorValue, Value, described, fields_of, holds_floats
+from relaytext.evaluation.uses import MOVING, numbers_read_by
+from relaytext.evaluation.values import ConstructorValue, Value, arrays_in, described, fields_of, holds_floats
+from relaytext.ir import Call
 from relaytext.op.arrays import Array, name_of_dtype
 
 #: By default two floats may differ by this share of their tensor's largest. A sum in another order does.
 _TOLERANCES = {"float64": 1e-9, "float32": 1e-4, "float16": 1e-2, "bfloat16": 6e-2}
 _EIGHT_BIT_TOLERANCE = 0.25
 _MOST_NAMED_LEVELS = 8
+#: A mask puts -10,000 or less in place of what it hides, or adds that.
+_MASKED = -9_000
 ALL_ZERO = "the results are all zero"
 
 
@@ -44,6 +48,31 @@ def tolerance_of(array: Array) -> float:
     return _TOLERANCES.get(name_of_dtype(array.dtype), _EIGHT_BIT_TOLERANCE) if holds_floats(array) else 0.0
 
 
+def limit_for(wanted: Value, tol: float | None) -> float:
+    if tol is not None:
+        return tol
+    return tolerance_of(wanted) if isinstance(wanted, numpy.ndarray) else 0.0
+
+
+class Tolerances:
+    """Follows a run, and knows for each tensor the coarsest dtype on the way to it."""
+
+    def __init__(self) -> None:
+        #: By the address of an array. A new one that takes over an address is always entered anew.
+        self._found: dict[int, float] = {}
+
+    def add(self, call: Call, args: Sequence[Value], value: Value) -> None:
+        read = [array for arg in numbers_read_by(call, args) for array in arrays_in(arg)]
+        inherited, given = max(map(self.of, read), default=0.0), set(map(id, read))
+        for array in arrays_in(value):
+            if id(array) not in given:  # an annotation gives its argument back
+                own = 0.0 if call.op_name in MOVING else tolerance_of(array)
+                self._found[id(array)] = max(inherited, own)
+
+    def of(self, value: Value) -> float:
+        return self._found.get(id(value), 0.0)
+
+
 def pairs_in(wanted: Value, found: Value, name: str = "the result") -> Iterator[Pair]:
     """The tensors of two values side by side, and the parts that differ in form, from left to right."""
     stack, seen = [(Pair(name, wanted, found), 0)], set()
@@ -68,8 +97,7 @@ def _form(value: Value) -> object:
 
 
 def difference(wanted: Value, found: Value) -> Difference:
-    are_arrays = isinstance(wanted, numpy.ndarray) and isinstance(found, numpy.ndarray)
-    if not are_arrays or (wanted.shape, wanted.dtype) != (found.shape, found.dtype):
+    if not _have_one_type(wanted, found):
         return Difference(math.inf, f"is {described(found)}, not {described(wanted)}", is_fatal=True)
     if numpy.array_equal(wanted, found):
         return Difference(0.0, "is equal")
@@ -88,7 +116,44 @@ def difference(wanted: Value, found: Value) -> Difference:
         return Difference(
             error, f"has {theirs[finite][abs(theirs[finite]).argmax()]:.6g} where all should be 0"
         )
+    if (unmasked := _error_beside_mask(ours[finite], theirs[finite])) > error:
+        return Difference(unmasked, f"is off by {percent(unmasked)} of its largest value that is not masked")
     return Difference(error, f"is off by {percent(error)} of its largest value" if error else "is equal")
+
+
+def _have_one_type(wanted: Value, found: Value) -> bool:
+    are_arrays = isinstance(wanted, numpy.ndarray) and isinstance(found, numpy.ndarray)
+    return are_arrays and (wanted.shape, wanted.dtype) == (found.shape, found.dtype)
+
+
+def _error_beside_mask(wanted: Array, found: Array) -> float:
+    """The error of the ordinary elements, if all others are one huge negative number that would hide it."""
+    lowest = wanted.min(initial=0)
+    if lowest > _MASKED:
+        return 0.0
+    is_kept = wanted > 0.99 * lowest
+    size = largest(wanted[is_kept])
+    if size > -0.01 * lowest:
+        return 0.0
+    return largest(wanted[is_kept] - found[is_kept]) / max(size, 1.0)
+
+
+def largest(value: Value) -> float:
+    """The largest finite magnitude in a tensor."""
+    if not isinstance(value, numpy.ndarray):
+        return 0.0
+    numbers = value.astype("float64")
+    return float(abs(numbers[numpy.isfinite(numbers)]).max(initial=0))
+
+
+def gap(wanted: Value, found: Value, forgives_overflow: bool) -> float:
+    """The largest difference of two elements. It is infinite for values of different types."""
+    if not _have_one_type(wanted, found):
+        return math.inf
+    apart = largest(numpy.asarray(wanted.astype("float64") - found.astype("float64")))
+    if not holds_floats(wanted):
+        return max(apart, float((wanted != found).any()))  # large integers may be one float
+    return apart if forgives_overflow or not difference(wanted, found).is_fatal else math.inf
 
 
 def why_blank(arrays: Iterable[Array]) -> str | None:

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy
 
 from relaytext.analysis.problems import named
 from relaytext.evaluation.arguments import Inputs, assigned, checked_inputs, parameter_types
-from relaytext.evaluation.inputs import InputMaker
+from relaytext.evaluation.inputs import OTHER_SIZES, InputMaker
 from relaytext.evaluation.machine import Program
 from relaytext.evaluation.uses import Use
-from relaytext.evaluation.values import EvaluationError, Value
+from relaytext.evaluation.values import EvaluationError, Value, with_leaves
 from relaytext.ir import Type, Var
 from relaytext.ir.agreement import are_equal, first_allows, types_agree
-from relaytext.op.arrays import type_of_array
+from relaytext.op.arrays import Array, type_of_array
 from relaytext.wording import counted
 
 _LEARNED = (Use.WEIGHT, Use.GAIN, Use.OFFSET, Use.POSITIVE, Use.BOUNDED)
@@ -41,8 +41,9 @@ class SharedInputs:
         used = used_by_a | {self._partners[var] for var in used_by_b if var in self._partners}
         #: The parameters of ``a`` that get made-up values.
         self.made_up = [var for var in a.params if var in used and var not in for_a]
-        sized = assigned(a.params, shapes)
-        self._maker = InputMaker(a.node, self._known_types() | sized) if self.made_up else None
+        self.made_up_for_b = [theirs for theirs, ours in self._partners.items() if ours not in for_a]
+        self._shapes = self._known_types() | assigned(a.params, shapes)
+        self._maker = InputMaker(a.node, self._shapes) if self.made_up else None
 
     def _paired(self) -> dict[Var, Var]:
         by_name = _by_name(self._a.params)
@@ -78,8 +79,36 @@ class SharedInputs:
         return {var: type_ for var, type_ in known.items() if not _same(self._types_a[var], type_)}
 
     def for_a(self, seed: int) -> dict[Var, Value]:
-        made = self._maker.values(self.made_up, seed) if self._maker else {}
-        return self._given | checked_inputs(self._a.node, self._a.params, made)
+        return self._with(self._given, self._maker.values(self.made_up, seed) if self._maker else {})
+
+    def resized(self, seed: int) -> dict[Var, Value] | None:
+        """Inputs of ``a`` with other sizes for its ``?``, if it has any left."""
+        if not (self._maker and self._maker.chose_sizes):
+            return None
+        try:
+            maker = InputMaker(self._a.node, self._shapes, OTHER_SIZES)
+            values = self._with(self._given, maker.values(self.made_up, seed))
+            self.for_b(values)
+        except EvaluationError:  # such as a named size that an input which is given has too
+            return None
+        return values
+
+    def varied(self, of_a: Mapping[Var, Value], change: Callable[[Array], Array]) -> dict[Var, Value] | None:
+        """Inputs with a change to those made-up ones that can be any number, if there are such."""
+        needs = self._maker.needs if self._maker else {}
+        free = [var for var in self.made_up if var not in needs]
+        return self.changed(of_a, free, change) if free else None
+
+    def changed(
+        self, of_a: Mapping[Var, Value], params: Iterable[Var], change: Callable[[Array], Array]
+    ) -> dict[Var, Value]:
+        def of_numbers(array: Array) -> Array:
+            return array if array.dtype == bool else change(array)
+
+        return self._with(of_a, {var: with_leaves(of_a[var], of_numbers) for var in params})
+
+    def _with(self, of_a: Mapping[Var, Value], new: Mapping[Var, Value]) -> dict[Var, Value]:
+        return {**of_a, **checked_inputs(self._a.node, self._a.params, new)}
 
     def for_b(self, of_a: Mapping[Var, Value]) -> dict[Var, Value]:
         shared = {theirs: of_a[ours] for theirs, ours in self._partners.items() if ours in of_a}

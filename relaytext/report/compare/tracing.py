@@ -20,7 +20,7 @@ from relaytext.evaluation.values import Value, arrays_in
 from relaytext.ir import Call, Var
 from relaytext.ir.order import post_order
 from relaytext.op.arrays import Array
-from relaytext.report.compare.errors import relative_error, tolerance_of
+from relaytext.report.compare.errors import Tolerances, relative_error
 
 #: Later values of a long loop are not looked at.
 _MAX_VALUES = 100_000
@@ -75,6 +75,7 @@ class Trace:
         self.computed: list[Computed] = []
         #: By the address of an array. A new one that takes over an address is always entered anew.
         self._positions: dict[int, int] = {}
+        self.tolerances = Tolerances()
         self._data = {id(array) for var, value in values.items() if var in data for array in arrays_in(value)}
         self.inputs = [array for value in values.values() for array in arrays_in(value)]
         self.result = program.run(values, self._add)
@@ -83,11 +84,11 @@ class Trace:
         return self._positions.get(id(array))
 
     def _add(self, call: Call, args: Sequence[Value], value: Value) -> None:
+        self.tolerances.add(call, args, value)
         read = [id(array) for arg in numbers_read_by(call, args) for array in arrays_in(arg)]
         sources = [self._positions[key] for key in read if key in self._positions]
         before = [self.computed[source] for source in sources]
         on_data = not self._data.isdisjoint(read) or any(each.depends_on_data for each in before)
-        inherited = max([each.tolerance for each in before], default=0.0)
         arrays = list(arrays_in(value))
         if isinstance(value, tuple) and str(call.op_name).startswith("nn."):
             arrays, others = arrays[:1], arrays[1:]  # a batch norm hands its statistics back as they came
@@ -100,7 +101,7 @@ class Trace:
                 self._positions.pop(id(array), None)
                 continue
             self._positions[id(array)] = len(self.computed)
-            tolerance = inherited if call.op_name in MOVING else max(inherited, tolerance_of(array))
+            tolerance = self.tolerances.of(array)
             self.computed.append(Computed(call, _fingerprint(array), sources, on_data, tolerance))
 
     def feeding(self, positions: Iterable[int]) -> list[int]:
@@ -168,6 +169,15 @@ class _Index:
 
 def _mean(fingerprint: Fingerprint) -> float:
     return float(fingerprint.summary[0])
+
+
+def rounds_differently(a: Trace, b: Trace) -> bool:
+    """Whether ``b`` has a tensor that is nearly one of those of ``a``, but not exactly."""
+    index = _Index(a)
+    return any(
+        index.has(each.fingerprint, each.tolerance) and not index.has(each.fingerprint, 0)
+        for each in b.computed
+    )
 
 
 def first_wrong(
