@@ -77,7 +77,7 @@ class _Operation:
             raise Refusal(f"{self._call.op_name}: a tensor is too large for memory") from None
         except (TypeError, ValueError, IndexError, ArithmeticError) as error:
             # An odd call that Relay's types allow, such as a shift of floats or the maximum of nothing.
-            given = ", ".join(shown(type_of_value(arg)) for arg in args)
+            given = ", ".join(shown(type_of_value(arg)) for arg in args) or "these attributes"
             raise Refusal(
                 f"{self._call.op_name} is not defined for {given}: {clip(str(error), 120)}"
             ) from error

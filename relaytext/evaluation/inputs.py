@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy
@@ -36,16 +37,20 @@ from relaytext.ir.short import shown
 from relaytext.ir.types import AnyDim, Dim
 from relaytext.op.arrays import Array, dtype_named
 
-#: The sizes to try for a ``?`` on the first axis and on any other, until the program is well typed with them.
+#: A size for a ``?`` on each axis. The last is also for the axes after it, and for named sizes.
+Sizes = tuple[int, ...]
+#: These are tried in turn, until the program is well typed with them.
 _OPEN_SIZES = (
     *[(size, size) for size in (2, 1, 3, 4, 6, 8)],
     *[(batch, size) for size in (4, 16, 64, 224) for batch in (2, 1)],
 )
 #: For a second look at a program, which must not rely on the sizes above.
 OTHER_SIZES = ((3, 5), (3, 3), (5, 5), (3, 16), (3, 64), (3, 224))
-#: How deep a made-up value of a recursive data type goes before it looks for a way to end.
-_DATA_DEPTH = 3
+DATA_DEPTH = 3
+#: How many more levels a value of a data type may take to end.
+_LEVELS_TO_END = 9
 _COMBINED_FLAGS = 4
+_MOST_SIZES_OF_THE_PROGRAM = 4
 _MOST_AXES = 32  # numpy 1 has no more
 
 
@@ -82,7 +87,7 @@ class InputMaker:
     """Works out once what the inputs of a program must be like, and then makes them for any seed."""
 
     def __init__(
-        self, node: Module | Expr, shapes: Mapping[Var, Any], sizes: Sequence[tuple[int, int]] = _OPEN_SIZES
+        self, node: Module | Expr, shapes: Mapping[Var, Any], sizes: Sequence[Sizes] = _OPEN_SIZES
     ) -> None:
         self._node, self._graph, self._sizes = node, Graph(node), sizes
         self._data_types = node.type_definitions if isinstance(node, Module) else {}
@@ -102,9 +107,9 @@ class InputMaker:
     ) -> dict[Expr, Type | None]:
         """The types of all nodes, with sizes for the ``?`` of the inputs that the program can take."""
         first_try = None
-        for sizes in self._sizes:
+        for sizes in chain(self._sizes, self._sizes_of_the_program()):
             inputs: dict[Expr, Type] = {
-                param: _closed(type_, *sizes) for param, type_ in declared.items() if type_
+                param: _closed(type_, sizes) for param, type_ in declared.items() if type_
             }
             found = inference(self._node, inputs)
             types = {**found.types, **inputs}
@@ -113,13 +118,23 @@ class InputMaker:
             first_try = first_try or types
         return first_try or {}
 
-    def values(self, leaves: Collection[Any], seed: int) -> dict[Any, Value]:
-        """A value for each of some parameters or constants. An unused one may get none."""
+    def _sizes_of_the_program(self) -> Iterator[Sizes]:
+        """A ``?`` may have to fit a weight: everywhere, as features, or as the channels of an image."""
+        types = [self._types.get(node) for node in self._graph.order]
+        known = [size for type_ in types for size in _sizes_in(type_) if isinstance(size, int) and size > 1]
+        for size in list(dict.fromkeys(known))[:_MOST_SIZES_OF_THE_PROGRAM]:
+            yield from ((2, size), (size,), (2, size, 32), (2, 32, 32, size))
+
+    def values(self, leaves: Collection[Any], seed: int, depth: int = DATA_DEPTH) -> dict[Any, Value]:
+        """A value for each of some parameters or constants. An unused one may get none.
+
+        A value of a recursive data type looks for a way to end after ``depth`` levels.
+        """
         check_seed(seed)
         numbers, values = _Numbers(int(seed)), {}
         for leaf in leaves:
             try:
-                values[leaf] = self._value(numbers, self._types.get(leaf), self.needs.get(leaf), depth=0)
+                values[leaf] = self._value(numbers, self._types.get(leaf), self.needs.get(leaf), depth)
             except RelayValueError as error:
                 if self._graph.use_counts[leaf] or leaf in self._graph.roots:
                     raise EvaluationError(
@@ -140,16 +155,15 @@ class InputMaker:
             return tuple([self._value(numbers, field, need, depth) for field in type_.fields])
         name = (type_.func if isinstance(type_, TypeCall) else type_) if _is_data(type_) else None
         data = self._data_types.get(name.name_hint) if isinstance(name, GlobalTypeVar) else None
-        if data is None or not data.constructors or depth > 4 * _DATA_DEPTH:
+        if data is None or not data.constructors or depth < -_LEVELS_TO_END:
             raise RelayValueError(f"relaytext makes no values of {shown(type_)}")
-        if depth < _DATA_DEPTH:
-            growing = [each for each in data.constructors if any(map(_is_data, each.inputs))]
-            options = growing or data.constructors
-            chosen = options[numbers.below(len(options))]
-        else:
-            chosen = min(data.constructors, key=lambda each: sum(map(_is_data, each.inputs)))
+        nested = {each: sum(map(_is_data, each.inputs)) for each in data.constructors}
+        options = [each for each in nested if nested[each] == min(nested.values())]
+        if depth > 0:
+            options = [each for each in nested if nested[each]] or options
+        chosen = options[numbers.next_below(len(options))]
         fields = [
-            self._value(numbers, of, None, depth + 1) for of in field_types(data, chosen, type_.parts())
+            self._value(numbers, of, None, depth - 1) for of in field_types(data, chosen, type_.parts())
         ]
         return ConstructorValue(chosen.name_hint, fields)
 
@@ -166,15 +180,16 @@ def _is_open(type_: Type | None) -> bool:
     return any(not isinstance(size, int) for size in _sizes_in(type_))
 
 
-def _closed(type_: Type, batch: int, other: int) -> Type:
+def _closed(type_: Type, sizes: Sizes) -> Type:
     """A type with sizes in place of ``?``. Named sizes all get the same, on whatever axis."""
     if isinstance(type_, TupleType):
-        return TupleType([_closed(field, batch, other) for field in type_.fields])
+        return TupleType([_closed(field, sizes) for field in type_.fields])
     if not isinstance(type_, TensorType):
         return type_
-    shape = [size if isinstance(size, int) else other for size in type_.shape]
-    if shape and isinstance(type_.shape[0], AnyDim):
-        shape[0] = batch
+    shape = [size if isinstance(size, int) else sizes[-1] for size in type_.shape]
+    for axis, size in enumerate(type_.shape[: len(sizes)]):
+        if isinstance(size, AnyDim):
+            shape[axis] = sizes[axis]
     return TensorType(shape, type_.dtype)
 
 
@@ -200,10 +215,12 @@ def _with_shape(param: Var, declared: Type | None, shape: Any) -> Type:
 class _Numbers:
     def __init__(self, seed: int) -> None:
         self._random, self._seed = numpy.random.default_rng(seed), seed
-        self._flags, self._bytes = 0, 0
+        self._flags, self._choices, self._bytes = 0, 0, 0
 
-    def below(self, count: int) -> int:
-        return int(self._random.integers(count))
+    def next_below(self, count: int) -> int:
+        """Seeds in a row give the first choice each of its options."""
+        self._choices += 1
+        return self._seed % count if self._choices == 1 else int(self._random.integers(count))
 
     def array(self, shape: Sequence[int], dtype: str, need: Need | None) -> Array:
         wanted, count = dtype_named(dtype), math.prod(shape)
@@ -228,7 +245,7 @@ class _Numbers:
         """Seeds in a row give the first flags all their combinations, so that each branch is taken."""
         self._flags += 1
         if self._flags > _COMBINED_FLAGS:
-            return self.below(2)
+            return self._random.integers(2)
         return (self._seed >> (self._flags - 1) & 1) == 0
 
     def _mask(self, count: int, width: int) -> Any:

@@ -77,3 +77,16 @@ def test_parameters_that_are_not_plain_tensors():
         made("%x", "exp(%x)")
     with pytest.raises(rt.EvaluationError, match="would take more than"):
         made("%x: f[100000, 100000]f", "exp(%x)")
+
+
+@pytest.mark.parametrize(
+    ("data", "weight", "call"),
+    [
+        ("?, ?", "2, 5", "nn.dense(%x, %w)"),
+        ("?, ?, ?, ?", "2, 3, 7, 7", "nn.conv2d(%x, %w)"),
+        ("?, ?, ?, ?", "2, 3, 7, 7", 'nn.conv2d(%x, %w, data_layout="NHWC")'),
+    ],
+)
+def test_open_sizes_are_made_to_fit_a_weight(data, weight, call):
+    mod = rt.parse(f"fn (%x: Tensor[({data}), float32], %w: Tensor[({weight}), float32]) {{ {call} }}")
+    assert rt.evaluate(mod, rt.random_inputs(mod)).any()

@@ -113,6 +113,9 @@ INTEGERS = "%x: Tensor[(6, 8), int32]"
         ("(%x, nn.relu(%x - 70f))", "(%x, nn.relu(%x - 90f))", X),
         ("round(%x)", "floor(%x + 0.5f)", X),
         ("%x > %y", "%x >= %y", f"{X}, {X.replace('%x', '%y')}"),
+        ("nn.relu(%x * %s)", "nn.relu(%x) * %s", f"{X}, %s: Tensor[(8), float32]"),
+        ("take(%m, 0, axis=1)", "ones_like(take(%m, 0, axis=1))", "%m: Tensor[(70, 3), bool]"),
+        ("1f / %x", "1f / abs(%x)", X),
         ("argmax(%x)", "argmax(abs(%x))", X),
         ("%x", "abs(%x)", "%x: float32"),
         ("%x / 3", "floor_divide(%x, 3)", "%x: int32"),
@@ -152,6 +155,13 @@ def test_a_branch_that_no_input_takes_is_forced():
     outcome = compared(text.format("%x + %x"), text.format("%x * 3f"))
     assert str(outcome).startswith("inconclusive: no made-up input takes one branch of the if at b.relay:2:1")
     assert compared("if (False) { exp(%x) } else { %x }", "%x")
+
+
+@pytest.mark.parametrize("clause", ["End => 1f", "Leaf(%v) => %v"])
+def test_each_clause_of_a_match_is_tried(clause):
+    text = """type T { End, Leaf(float32), Link(float32, T) }
+    def @main(%t: T) { match (%t) { End => 1f, Leaf(%v) => %v, Link(%v, _) => %v } }"""
+    assert rt.compare(rt.parse(text), rt.parse(text.replace(clause, f"{clause} * 2f"))).verdict == "different"
 
 
 def test_a_result_that_never_moves_tests_nothing():

@@ -138,12 +138,15 @@ def _error_beside_mask(wanted: Array, found: Array) -> float:
     return largest(wanted[is_kept] - found[is_kept]) / max(size, 1.0)
 
 
+def finite_in(array: Array) -> Array:
+    return array[numpy.isfinite(array)] if holds_floats(array) else array
+
+
 def largest(value: Value) -> float:
     """The largest finite magnitude in a tensor."""
     if not isinstance(value, numpy.ndarray):
         return 0.0
-    numbers = value.astype("float64")
-    return float(abs(numbers[numpy.isfinite(numbers)]).max(initial=0))
+    return float(abs(finite_in(value.astype("float64"))).max(initial=0))
 
 
 def gap(wanted: Value, found: Value, forgives_overflow: bool) -> float:
@@ -161,7 +164,7 @@ def why_blank(arrays: Iterable[Array]) -> str | None:
     arrays = [array for array in arrays if array.size]
     if not arrays:
         return "the results are empty"
-    finite = [array[numpy.isfinite(array)] if holds_floats(array) else array for array in arrays]
+    finite = [finite_in(array) for array in arrays]
     if not any(array.size for array in finite):
         return "no result is finite"
     return None if any(array.any() for array in finite) else ALL_ZERO

@@ -10,13 +10,14 @@ import numpy
 
 from relaytext.analysis.problems import named
 from relaytext.evaluation.arguments import Inputs, assigned, checked_inputs, parameter_types
-from relaytext.evaluation.inputs import OTHER_SIZES, InputMaker
+from relaytext.evaluation.inputs import DATA_DEPTH, OTHER_SIZES, InputMaker
 from relaytext.evaluation.machine import Program
 from relaytext.evaluation.uses import Use
 from relaytext.evaluation.values import EvaluationError, Value, with_leaves
 from relaytext.ir import Type, Var
 from relaytext.ir.agreement import are_equal, first_allows, types_agree
 from relaytext.op.arrays import Array, type_of_array
+from relaytext.report.compare.variations import Variation
 from relaytext.wording import counted
 
 _LEARNED = (Use.WEIGHT, Use.GAIN, Use.OFFSET, Use.POSITIVE, Use.BOUNDED)
@@ -78,8 +79,8 @@ class SharedInputs:
         known |= {var: type_of_array(v) for var, v in self._given.items() if isinstance(v, numpy.ndarray)}
         return {var: type_ for var, type_ in known.items() if not _same(self._types_a[var], type_)}
 
-    def for_a(self, seed: int) -> dict[Var, Value]:
-        return self._with(self._given, self._maker.values(self.made_up, seed) if self._maker else {})
+    def for_a(self, seed: int, depth: int = DATA_DEPTH) -> dict[Var, Value]:
+        return self._with(self._given, self._maker.values(self.made_up, seed, depth) if self._maker else {})
 
     def resized(self, seed: int) -> dict[Var, Value] | None:
         """Inputs of ``a`` with other sizes for its ``?``, if it has any left."""
@@ -93,19 +94,21 @@ class SharedInputs:
             return None
         return values
 
-    def varied(self, of_a: Mapping[Var, Value], change: Callable[[Array], Array]) -> dict[Var, Value] | None:
-        """Inputs with a change to those made-up ones that can be any number, if there are such."""
-        needs = self._maker.needs if self._maker else {}
-        free = [var for var in self.made_up if var not in needs]
-        return self.changed(of_a, free, change) if free else None
+    def varied(self, of_a: Mapping[Var, Value], variation: Variation) -> dict[Var, Value] | None:
+        """Inputs with a change to the made-up ones that a variation is for, if there are such."""
+        chosen = [var for var in self.made_up if self._use_of(var, of_a[var]) is variation.use]
+        return self.changed(of_a, chosen, variation.change) if chosen else None
+
+    def _use_of(self, param: Var, value: Value) -> Use | None:
+        if isinstance(value, numpy.ndarray) and value.dtype == bool:
+            return Use.MASK
+        need = self._maker.needs.get(param) if self._maker else None
+        return need.use if need else None
 
     def changed(
         self, of_a: Mapping[Var, Value], params: Iterable[Var], change: Callable[[Array], Array]
     ) -> dict[Var, Value]:
-        def of_numbers(array: Array) -> Array:
-            return array if array.dtype == bool else change(array)
-
-        return self._with(of_a, {var: with_leaves(of_a[var], of_numbers) for var in params})
+        return self._with(of_a, {var: with_leaves(of_a[var], change) for var in params})
 
     def _with(self, of_a: Mapping[Var, Value], new: Mapping[Var, Value]) -> dict[Var, Value]:
         return {**of_a, **checked_inputs(self._a.node, self._a.params, new)}

@@ -23,6 +23,7 @@ from relaytext.report.compare.errors import (
     ALL_ZERO,
     Pair,
     difference,
+    finite_in,
     gap,
     largest,
     limit_for,
@@ -33,7 +34,13 @@ from relaytext.report.compare.errors import (
 from relaytext.report.compare.outcome import Comparison, failure_of_b, traced
 from relaytext.report.compare.pairing import SharedInputs
 from relaytext.report.compare.tracing import Trace, rounds_differently
-from relaytext.report.compare.variations import LARGER, USUAL, Variation, extremes, nudged
+from relaytext.report.compare.variations import (
+    FOR_ANY_PROGRAM,
+    FOR_SMALL_PROGRAMS,
+    Variation,
+    extremes,
+    nudged,
+)
 from relaytext.wording import printable
 
 #: How many seeds are tried where a run tests nothing, and how many at most where it tests little.
@@ -83,13 +90,13 @@ class Trial:
         for attempt in range(1, _SEEDS if is_large else _MOST_SEEDS):
             if sum(_count(run.result) for run in self._agreed) >= _ENOUGH_NUMBERS and not self._missed():
                 break
-            yield shared.for_a(seed + attempt), None
-        for variation in [LARGER] if is_large else USUAL:
-            if varied := shared.varied(first, variation.change):
+            yield shared.for_a(seed + attempt, depth=(attempt - 1) // _SEEDS), None
+        for variation in FOR_ANY_PROGRAM if is_large else FOR_SMALL_PROGRAMS:
+            if varied := shared.varied(first, variation):
                 yield varied, variation
         if self._missed() or self._flat_results():
             for variation in extremes(Graph(self._a.node, self._b.node)):
-                if varied := shared.varied(first, variation.change):
+                if varied := shared.varied(first, variation):
                     yield varied, variation
         if resized := shared.resized(seed):
             yield resized, Variation("that have other sizes for ?", lambda array: array)
@@ -180,11 +187,11 @@ class Trial:
         return bool(self._of_a.missed() or self._of_b.missed())
 
     def _flat_results(self) -> int:
-        """How many tensors of the result held one number, and the same one in every run."""
+        """How many tensors of the result held one finite number, and the same one in every run."""
         count = 0
         for arrays in zip(*[arrays_in(run.result) for run in self._agreed], strict=False):
-            filled = [array for array in arrays if array.size]
-            count += all((array == filled[0].flat[0]).all() for array in filled)
+            filled = [numbers for numbers in map(finite_in, arrays) if numbers.size]
+            count += all((numbers == filled[0].flat[0]).all() for numbers in filled)
         return count
 
     def _untaken_branch_that_differs(self) -> Expr | None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy
 
+from relaytext.evaluation.uses import Use
 from relaytext.evaluation.values import holds_floats
 from relaytext.ir import Constant, Graph, Tensor
 from relaytext.ir.tensor import FORMATS
@@ -25,11 +26,13 @@ class Variation(NamedTuple):
     change: Callable[[Array], Array]
     #: True if it puts numbers exactly on the steps of comparisons and roundings.
     makes_ties: bool = False
+    #: The use of the inputs that it changes. None means those that can be any number.
+    use: Use | None = None
 
 
 def _in_dtype_of(array: Array, numbers: Array) -> Array:
     """Integers stop at the ends of their range."""
-    if not holds_floats(array):
+    if array.dtype.kind in "iu":
         limits = numpy.iinfo(array.dtype)
         numbers = numpy.clip(numbers, limits.min, limits.max)
     return numpy.asarray(numbers).astype(array.dtype)
@@ -46,7 +49,7 @@ def _enlarged(array: Array) -> Array:
 
 def _coarse(array: Array) -> Array:
     numbers = array.astype("float64")
-    return _in_dtype_of(array, numpy.rint(numbers * 2) / 2 if holds_floats(array) else numbers // 4)
+    return _in_dtype_of(array, numpy.rint(numbers * 2) / 2 if holds_floats(array) else numbers // 8)
 
 
 def _around(literal: float, array: Array) -> Array:
@@ -55,11 +58,26 @@ def _around(literal: float, array: Array) -> Array:
     return _in_dtype_of(array, steps + literal)
 
 
-LARGER = Variation("that are larger than usual", _enlarged)
-USUAL = (
-    LARGER,
+def _inverted(array: Array) -> Array:
+    return _in_dtype_of(array, array == 0)
+
+
+def _with_mixed_signs(array: Array) -> Array:
+    if array.dtype.kind == "u":
+        return array
+    return _in_dtype_of(array, array.astype("float64") * numpy.resize([-1, 1], array.shape))
+
+
+FOR_ANY_PROGRAM = (
+    Variation("that are larger than usual", _enlarged),
+    Variation("with negative gains", _with_mixed_signs, use=Use.GAIN),
+)
+FOR_SMALL_PROGRAMS = (
+    *FOR_ANY_PROGRAM,
     Variation("of the opposite sign", partial(_scaled, -1)),
+    Variation("with inverted masks", _inverted, use=Use.MASK),
     Variation("that have ties, zeros and halves", _coarse, makes_ties=True),
+    Variation("that are negative where they are usually positive", _with_mixed_signs, use=Use.POSITIVE),
 )
 
 
