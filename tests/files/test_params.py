@@ -192,6 +192,10 @@ def test_the_weights_that_two_archives_leave_out_are_compared(command, tmp_path,
     old, close, new = library("a.tar", p=2, q=3), library("b.tar", p=2.01, q=3), library("c.tar", p=5, r=3)
     assert command("diff", old, old)[:2] == command("diff", "--rtol", "0.1", old, close)[:2] == (0, "")
     assert command("diff", old, close)[0] == 1
+    assert [rt.compare(rt.load(old), rt.load(each)).verdict for each in (old, new)] == [
+        "same",
+        "inconclusive",
+    ]
     assert [change.kind for change in rt.diff(rt.load(old), rt.load(new))] == ["constant", "removed", "added"]
     with pytest.raises(AssertionError, match=r"weight p of the archive: .*2\.0 -> 5\.0"):
         rt.assert_structural_equal(rt.load(old), rt.load(new))

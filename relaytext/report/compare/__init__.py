@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy
@@ -14,7 +15,7 @@ from relaytext.evaluation.arguments import Inputs
 from relaytext.evaluation.inputs import check_seed
 from relaytext.evaluation.machine import Program
 from relaytext.evaluation.values import EvaluationError
-from relaytext.ir import Expr, Module
+from relaytext.ir import Expr, Module, Tensor
 from relaytext.report.compare.outcome import Comparison, failure_of_b
 from relaytext.report.compare.pairing import SharedInputs
 from relaytext.report.compare.trial import Trial
@@ -55,7 +56,15 @@ def compare_with_shapes(
     except EvaluationError as error:
         return failure_of_b(error)
     with numpy.errstate(all="ignore"):
-        return Trial(first, second, SharedInputs(first, second, inputs, shapes), tol).outcome(seed)
+        outcome = Trial(first, second, SharedInputs(first, second, inputs, shapes), tol).outcome(seed)
+    if outcome and _left_out(a) and _left_out(b) and _left_out(a) != _left_out(b):
+        reason = "the programs agree, but their archives hold different weights, which neither run used"
+        return replace(outcome, verdict="inconclusive", report=reason)
+    return outcome
+
+
+def _left_out(node: Module | Expr) -> dict[str, Tensor]:
+    return dict(node.spelling.weights_left_out)
 
 
 def assert_same_values(
