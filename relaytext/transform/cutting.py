@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import count
 
@@ -80,6 +80,16 @@ class Cutter:
         """The device that a new parameter or result must state to keep a planned program planned."""
         return self._planned.get(node, UNCONSTRAINED)
 
+    def only_names(self, var: Expr) -> bool:
+        """Whether a let's value can stand for its variable: it has no device, or one that a plan repeats."""
+        let = self.graph.lets.get(var)
+        return bool(let and (let.var.virtual_device.is_fully_unconstrained or self._planned))
+
+    def _value_of(self, node: Expr) -> Expr:
+        """What a variable stands for, as far as that loses no device."""
+        value = self.graph.unplaced_value_of(node)
+        return self.graph.value_of(value) if self.only_names(value) else value
+
     def parameter(self, name: str, node: Expr, device: VirtualDevice) -> Var:
         """A new variable that stands for a node."""
         found = self.types.get(node)
@@ -128,7 +138,7 @@ class Cutter:
 
     def constant_of(self, node: Expr) -> Expr | None:
         """The constant or tuple of constants, pinned to a device or not, that a node stands for."""
-        found, value_of = self._constants, self.graph.value_of
+        found, value_of = self._constants, self._value_of
 
         def fields_of(part: Expr) -> Sequence[Expr]:
             return list(map(value_of, part.fields)) if type(part) is Tuple else ()
@@ -144,10 +154,16 @@ class Cutter:
 
     def closed_function_of(self, node: Expr) -> Expr | None:
         """The global, or the function that sees nothing around it, that a node or its let's value is."""
-        value = self.graph.value_of(node)
+        value = self._value_of(node)
         if type(value) is Function and value not in self._closed:
             self._closed[value] = not free_vars(value) and value not in self.effects
         return value if type(value) is GlobalVar or self._closed.get(value) else None
+
+
+def type_params_of(types: Iterable[Type | None]) -> list[TypeVar]:
+    """The type variables that a global function must bind to have these types in its signature."""
+    names = dict.fromkeys(name for each in types if each for name in each.free_names)
+    return list(map(TypeVar, names))
 
 
 def function_from(

@@ -19,7 +19,7 @@ from relaytext.ir.order import post_order
 from relaytext.ir.rebuilding import copies_of
 from relaytext.ir.spelling import Frame, Spelling
 from relaytext.target import UNCONSTRAINED
-from relaytext.transform.cutting import Cutter, function_from
+from relaytext.transform.cutting import Cutter, function_from, type_params_of
 from relaytext.transform.eliminating import functions_needed_by, needed_by
 
 
@@ -192,11 +192,10 @@ class _Part:
 
     def _main(self, params: list[Var], body: Expr) -> Function:
         cutter, first = self._cutter, self._results[0]
-        annotations = [param.type_annotation for param in params if param.type_annotation]
-        generic = dict.fromkeys(name for annotation in annotations for name in annotation.free_names)
+        generic = type_params_of(param.type_annotation for param in params)
         ret_type = cutter.type_of_results(self._results) if body.checked_type else None
         device = cutter.signature_device_of(first) if self._states_devices else UNCONSTRAINED
-        main = function_from(params, body, ret_type, device, type_params=list(map(ir.TypeVar, generic)))
+        main = function_from(params, body, ret_type, device, type_params=generic)
         part = Graph(main)
         for var in [*part.out_of_scope, *(var for var, binders in part.binders.items() if len(binders) > 1)]:
             raise var.error(

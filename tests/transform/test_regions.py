@@ -111,3 +111,27 @@ def test_a_test_that_needs_an_unknown_type_is_told_where():
     mod = rt.parse("def @main(%x: float32) {\n  abs(npu.secret(%x))\n}")
     with pytest.raises(rt.RelayTextError, match=r":2:7: supported needs the types of npu.secret"):
         rt.partition_graph(mod, "npu", lambda call: call.checked_type.dtype == "float32")
+
+
+@pytest.mark.parametrize("value", ["abs(%x)", "1f"])
+def test_the_device_of_a_let_is_kept(value):
+    mod = rt.parse(f'def @main(%x: {T}) {{ let %a <virtual_device="cuda"> = {value}; abs(%a) + %x }}')
+    parted = rt.partition_graph(mod, "npu", SUPPORTED)
+    assert operators(parted["main"]) == []
+    config = rt.CompilationConfig(["llvm", "cuda"], fallback_device_type="cpu")
+    before, after = (rt.plan_devices(each, config)["main"].virtual_device for each in (mod, parted))
+    assert after == before
+
+
+def test_a_region_does_not_take_the_symbol_of_an_inner_function():
+    old = f'fn (%v: {T}, Compiler="npu", global_symbol="tvmgen_default_npu_main_0") {{ exp(%v) }}'
+    parted = rt.partition_graph(rt.parse(f"def @main(%x: {T}) {{ abs({old}(%x)) }}"), "npu", SUPPORTED)
+    assert sorted(parted.functions) == ["main", "tvmgen_default_npu_main_1"]
+
+
+def test_a_region_of_a_generic_function_binds_its_type_variables():
+    mod = rt.parse(f"def @same[A](%v: A) -> A {{ copy(%v) }} def @main(%x: {T}) {{ @same(%x) }}")
+    parted = rt.partition_graph(mod, "npu", ["copy"])
+    (region,) = regions(parted)
+    assert [each.name_hint for each in region.type_params] == ["A"]
+    rt.assert_same_values(mod, parted)

@@ -18,7 +18,7 @@ from relaytext.ir.order import post_order
 from relaytext.ir.rebuilding import copies_of, replacements
 from relaytext.op.registry import find_op, op_names
 from relaytext.transform.comments import with_comments
-from relaytext.transform.cutting import Cutter, function_from
+from relaytext.transform.cutting import Cutter, function_from, type_params_of
 from relaytext.transform.eliminating import without_emptied_lets
 from relaytext.transform.regions.blocks import CodeBlock, CodeBlocks
 from relaytext.transform.regions.levels import Levels, Offload
@@ -119,6 +119,9 @@ class _Outliner:
         self._mod, self._cutter, self._blocks, self._compiler = mod, cutter, blocks, compiler
         self._names: dict[Expr, str] = {function: name for name, function in mod.functions.items()}
         self._numbers = count()
+        functions = [node for node in cutter.graph.order if type(node) is Function]
+        #: The names that are taken. A region that TVM has put back in its caller keeps its symbol.
+        self._taken = {*mod.functions, *[function.attrs.get("global_symbol") for function in functions]}
         self._functions: dict[str, Function] = {}
         #: What takes the place of each output and each chain of lets. It holds nodes that may yet change.
         self._redirects: dict[Expr, Expr] = {}
@@ -163,7 +166,9 @@ class _Outliner:
         body = cutter.gathered(region.outputs, copies.__getitem__)
         attrs = Attrs({"Compiler": self._compiler, "Primitive": 1, "Inline": 1, "global_symbol": name})
         ret_type, device = cutter.type_of_results(region.outputs), cutter.planned_device_of(region.outputs[0])
-        function = self._functions[name] = function_from(list(params.values()), body, ret_type, device, attrs)
+        generic = type_params_of(param.type_annotation for param in params.values())
+        function = function_from(list(params.values()), body, ret_type, device, attrs, generic)
+        self._functions[name] = function
         return Call(
             GlobalVar(name, checked_type=function.checked_type), list(params), checked_type=body.checked_type
         )
@@ -171,7 +176,7 @@ class _Outliner:
     def _new_name(self, caller: str) -> tuple[str, int]:
         """TVM's name for the next region. It becomes a symbol in C."""
         stem = re.sub(r"\W", "_", f"tvmgen_default_{self._compiler}_{caller}", flags=re.ASCII)
-        return next((f"{stem}_{n}", n) for n in self._numbers if f"{stem}_{n}" not in self._mod)
+        return next((f"{stem}_{n}", n) for n in self._numbers if f"{stem}_{n}" not in self._taken)
 
     def _chain(self, block: CodeBlock, regions: Sequence[Offload]) -> Expr:
         """A block's lets, each after all that its value now needs. Those that lie within a region go."""

@@ -109,7 +109,7 @@ class Levels:
 
     def _is_alias(self, node: Expr) -> bool:
         if type(node) is not Call:
-            return node in self._cutter.graph.lets
+            return self._cutter.only_names(node)
         move = move_of(node)
         return bool(move and move.is_pin and self._cutter.planned_device_of(node) == move.source)
 
