@@ -102,3 +102,9 @@ def test_an_attribute_follows_a_bound_that_a_variable_holds(body):
     result = DFPattern("6").rewrite(rt.infer_types(mod), "9")
     assert (rt.evaluate(result).tolist(), rt.check(result)) == (list(range(9)), [])
     assert result["main"].body.checked_type.shape == (9,)
+
+
+def test_a_number_that_matched_a_float_is_an_integer_as_an_index():
+    mod = rt.parse("fn (%x: Tensor[(5), float32]) { %x * 3f }")
+    picked = rt.DFPattern("%a * 3").rewrite(mod, "take(%a, 3)")
+    rt.assert_structural_equal(picked, rt.parse("fn (%x: Tensor[(5), float32]) { take(%x, 3) }"))

@@ -163,10 +163,26 @@ class _Instance:
             else:
                 self.fresh.append(new)
         if self._text.numbers and not part.is_atom and not part.binds:
-            pairs = zip(part.children(), new.children(), strict=True)
-            stand_ins = [child if child.by_value else Var("", self._type_of(below)) for below, child in pairs]
-            self._types[part] = self._text.solver.type_for(new.remade(tuple(stand_ins)))
+            self._types[part] = self._type_for(part, new)
+            if self._types[part] is None and isinstance(part, Call) and isinstance(new, Call):
+                return self._with_numbers_as_written(part, new)
         return new
+
+    def _type_for(self, part: Expr, new: Expr) -> Type | None:
+        def stand_in(below: Expr, child: Expr) -> Expr:
+            if child.by_value:
+                return child
+            return Var("", inferred_type(child) if _is_number(child) else self._type_of(below))
+
+        pairs = zip(part.children(), new.children(), strict=True)
+        return self._text.solver.type_for(new.remade(tuple([stand_in(*pair) for pair in pairs])))
+
+    def _with_numbers_as_written(self, part: Call, new: Call) -> Call:
+        """A number that has matched one of another dtype is itself where only that fits, as an index does."""
+        pairs = zip(part.args, new.args, strict=True)
+        written = new.replace(args=[_unplaced(own) if _is_number(own) else arg for own, arg in pairs])
+        self._types[part] = self._type_for(part, written)
+        return written if self._types[part] else new
 
     def _outline(self, part: Expr, children: Sequence[Expr]) -> Hashable:
         """What a part of the replacement has in common with the part of the pattern that it repeats."""
