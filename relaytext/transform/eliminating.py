@@ -6,7 +6,7 @@ from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from relaytext import ir
-from relaytext.analysis.devices.annotations import is_composite
+from relaytext.analysis.devices.annotations import keeps_its_form
 from relaytext.analysis.devices.places import stated_devices
 from relaytext.analysis.effects import Effects
 from relaytext.collector import pauses_collector
@@ -238,7 +238,8 @@ class _Duplicates:
         """A node gives way to an equal one in its block or around it, which is computed in any case."""
         scopes = self._graph.scopes
         kept: dict[Scope, Expr] = {}
-        for node in sorted(group, key=lambda node: blocks[scopes[node]].depth):
+        # The outermost stays, and among those one that has a span.
+        for node in sorted(group, key=lambda node: (blocks[scopes[node]].depth, node.span is None)):
             around = list(self._open_blocks(blocks[scopes[node]], blocks))
             if first := next((kept[block] for block in around if block in kept), None):
                 self._redirects[node] = first
@@ -246,8 +247,8 @@ class _Duplicates:
                 kept[around[0]] = node
 
     def _open_blocks(self, block: Scope, blocks: dict[Scope, Scope]) -> Iterator[Scope]:
-        """A block and those whose values it may use. A composite has none, since its form is its meaning."""
-        while not (type(block.owner) is Function and is_composite(block.owner)):
+        """A block and those whose values it may use. A function that keeps its form has none."""
+        while not keeps_its_form(block.owner):
             yield block
             owner = block.owner
             if owner is None or (type(owner) is Function and (owner.attrs or not self._graph.users[owner])):

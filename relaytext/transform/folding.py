@@ -7,7 +7,7 @@ from functools import cached_property
 from math import prod
 from typing import Any, TypeVar
 
-from relaytext.analysis.devices.annotations import is_composite
+from relaytext.analysis.devices.annotations import keeps_its_form
 from relaytext.analysis.effects import Effects
 from relaytext.analysis.types import inference
 from relaytext.analysis.types.single import NodeSolver
@@ -17,7 +17,6 @@ from relaytext.ir import (
     Call,
     Constant,
     Expr,
-    Function,
     Graph,
     If,
     Let,
@@ -74,9 +73,8 @@ class _Folder:
     def __init__(self, program: Module | Expr, graph: Graph, may_fix_sizes: bool) -> None:
         self._program, self._graph, self._may_fix_sizes = program, graph, may_fix_sizes
         self._effects = Effects(graph)
-        composites = [node for node in graph.order if type(node) is Function and is_composite(node)]
-        #: The form of a composite is its meaning, so it stays.
-        self._sealed = graph.enclosing(set(composites)) if composites else {}
+        sealed = {node for node in graph.order if keeps_its_form(node)}
+        self._sealed = graph.enclosing(sealed) if sealed else {}
         #: These are all by the nodes of the program as it was.
         self._values: dict[Expr, Value] = {}
         self._latest: dict[Expr, Expr] = {}

@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
-from relaytext.analysis.devices.annotations import Marker
+from relaytext.analysis.devices.annotations import Marker, move_of
 from relaytext.analysis.devices.places import planned_devices
 from relaytext.analysis.effects import Effects
 from relaytext.analysis.recursion import recursive_functions
@@ -35,7 +35,8 @@ from relaytext.ir.order import post_order
 from relaytext.ir.rebuilding import copies_of, replacements
 from relaytext.ir.spelling import Span
 from relaytext.ir.types import AnyDim
-from relaytext.target import VirtualDevice
+from relaytext.target import UNCONSTRAINED, VirtualDevice
+from relaytext.transform.opening import with_lets_opened
 from relaytext.transform.rewriting import has_new_mistakes, is_typed, outcome, retyped
 
 N = TypeVar("N", bound=Module | Expr)
@@ -72,7 +73,11 @@ def inlined(node: N, check: Check) -> N:
         if not calls:
             break
         program = _with_variables_apart(node, graph)
-        if not (inliner := _Inliner(program, graph if program is node else Graph(program), check)).targets:
+        inliner = _Inliner(program, graph if program is node else Graph(program), check)
+        if inliner.hidden:
+            program = with_lets_opened(program, inliner.hidden)
+            inliner = _Inliner(program, Graph(program), check)
+        if not inliner.targets:
             break
         result = inliner.result()
         if any(map(_has_open_sizes, inliner.chosen)) and has_new_mistakes(node, result):
@@ -81,7 +86,7 @@ def inlined(node: N, check: Check) -> N:
                 program, Graph(program), inliner.chosen.__contains__, keeps_open_sizes=True
             ).result()
         node = result
-        if all(map(graph.callee_of, calls)):
+        if all(map(graph.callee_of, calls)) and not inliner.hidden:
             break
     return node
 
@@ -104,10 +109,16 @@ class _Inliner:
         self._is_planned = bool(graph.calls and planned_devices(program))
         #: The function of each call that is to be inlined. A copy of such a call joins them.
         self.targets: dict[Expr, Function] = {}
+        #: The functions that would be inlined, if a let around them did not hide its variable from a call.
+        self.hidden: set[Expr] = set()
         for function, calls in graph.calls.items():
             if isinstance(function, Function):
                 possible = [call for call in calls if self._can_inline(call, function)]
-                self.targets.update(dict.fromkeys(possible if possible and check(function) else (), function))
+                for call in possible if possible and check(function) else ():
+                    if call.op is function or self._sees(call, function):
+                        self.targets[call] = function
+                    else:
+                        self.hidden.add(function)
         self.chosen = set(self.targets.values())
         #: The nodes within each function, children first.
         self._interiors: dict[Expr, list[Expr]] = {}
@@ -135,10 +146,7 @@ class _Inliner:
         binders = self._graph.binders
         if len(call.args) != len(function.params) or any(len(binders[var]) > 1 for var in function.params):
             return False
-        if call.op is function:
-            return True
-        is_recursive = function in self._recursive
-        return not is_recursive and not self._names_a_device(call.op) and self._sees(call, function)
+        return call.op is function or not (function in self._recursive or self._names_a_device(call.op))
 
     def _names_a_device(self, callee: Expr) -> bool:
         """Whether the way to a function has an annotation that would be lost, and that no plan repeats."""
@@ -221,7 +229,7 @@ class _Inliner:
             body = self._copied_body(function, given, [var for var, _ in bindings])
         if call.span and not body.is_atom and body.span is None:
             self._spans[body] = call.span
-        body = self._on(body, function.virtual_device)
+        body = self._on(self._on(body, _hinted_device(function.body)), function.virtual_device)
         if self._keeps_open_sizes and _is_open(function.ret_type):
             result = Var("result", function.ret_type, checked_type=call.checked_type)
             bindings.append((result, body))
@@ -244,11 +252,21 @@ class _Inliner:
                 self._keeps_types = False
                 would_lose_type = would_lose_type or _says_more(param, arg)
             if old_arg in self._effects or would_repeat or would_lose_type:
-                given[param] = var = param.remade((), param.checked_type)
+                given[param], var = self._held(param, arg)
                 bindings.append((var, Marker().pinned(arg, var.virtual_device) if self._is_planned else arg))
             else:
                 given[param] = self._on(arg, param.virtual_device)
         return given, bindings
+
+    def _held(self, param: Var, arg: Expr) -> tuple[Expr, Var]:
+        """What stands for a parameter whose argument gets a let, and the variable of that let."""
+        var = param.remade((), param.checked_type)
+        if (device := _hinted_device(arg)).is_fully_unconstrained:
+            return var, var
+        # A hint would hold the variable's users to its device, so they get a hint of their own.
+        var = var.replace(virtual_device=UNCONSTRAINED, checked_type=var.checked_type)
+        hint = on_device(var, device).replace(checked_type=var.checked_type)
+        return self._on(hint, param.virtual_device), var
 
     def _used_in_closures(self, function: Function) -> Container[Expr]:
         """The nodes that the functions within a function use, which may run any number of times."""
@@ -325,6 +343,12 @@ class _Inliner:
         if names and isinstance(new, Call) and new.type_args:
             changes["type_args"] = ()
         return new.replace(**changes) if changes else new
+
+
+def _hinted_device(node: Expr) -> VirtualDevice:
+    """The device that a hint names. As a function's body or a let's value, its result stays there too."""
+    move = move_of(node)
+    return move.source if move and move.is_hint else UNCONSTRAINED
 
 
 def _is_open(stated: Type | None) -> bool:

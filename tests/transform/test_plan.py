@@ -200,3 +200,13 @@ def test_a_hint_on_one_result_of_a_region_places_the_region():
     planned = rt.plan_devices(rt.partition_graph(mod, "npu", ["abs", "add"]), CONFIG)
     assert (str(planned["main"].params[0].virtual_device), rt.check_devices(planned)) == ("cpu:0", [])
     assert rt.evaluate(planned, {"x": 3}) == (6, 3)
+
+
+def test_a_hint_reaches_through_a_let_to_an_argument_that_two_devices_share():
+    mod = rt.parse("""def @main(%x: float32) {
+      %0 = (let %a = on_device(exp(%x), virtual_device="cpu"); on_device(%a, virtual_device="cpu") + %x);
+      on_device(%0, virtual_device="cuda")
+    }""")
+    planned = rt.plan_devices(mod, rt.CompilationConfig(["llvm", "cuda"]))
+    assert not rt.check_devices(planned)
+    rt.assert_same_values(mod, planned)

@@ -21,7 +21,12 @@ def becomes(transform, before, after):
         ("def @f(%v) { abs(%v) } def @main(%x) { @f(@f(%x)) }", "fn (%x) { abs(abs(%x)) }"),
         ("fn (%x) { let %f = fn (%v) { %v + %x }; let %g = %f; %g(1) }", "fn (%x) { 1 + %x }"),
         ("fn (%x) { (let %f = fn (%v) { abs(%v) }; %f)(%x) }", "fn (%x) { abs(%x) }"),
-        ("fn (%x) { (let %k = exp(%x); fn (%v) { %v + %k })(%x) }", None),
+        ("fn (%x) { (let %k = exp(%x); fn (%v) { %v + %k })(%x) }", "fn (%x) { let %k = exp(%x); %x + %k }"),
+        (
+            "def @by(%k) { fn (%v) { %v * %k } } def @main(%x) { let %f = @by(exp(%x)); %f(%f(%x)) }",
+            "fn (%x) { let %k = exp(%x); %x * %k * %k }",
+        ),
+        ("fn (%r) { (let %k = ref_read(%r); fn (%v) { %k })(ref_write(%r, 1)) }", None),
         ("def @on(%f, %v) { %f(%v) } def @main(%x) { @on(fn (%v) { abs(%v) }, %x) }", "fn (%x) { abs(%x) }"),
         (
             "fn (%x) { %0 = exp(%x); %1 = fn () { abs(%0) }; (%0, %1(), %1()) }",
@@ -231,3 +236,43 @@ def test_a_result_that_is_too_large_is_never_computed(call):
         tracemalloc.stop()
     assert nodes(folded, rt.Call)
     assert peak < 10_000_000
+
+
+def test_a_long_chain_of_closures_is_inlined_with_its_comments():
+    steps = "".join(f"%{n + 1} = @then_abs(%{n}); // step {n}\n" for n in range(60))
+    mod = rt.parse(
+        f"def @then_abs(%f: fn ({T}) -> {T}) {{ fn (%v: {T}) {{ abs(%f(%v)) }} }}"
+        f"def @main(%x: {T}) {{ %0 = fn (%v: {T}) {{ exp(%v) }}; {steps} %60(%x) }}"
+    )
+    flat = rt.inline(rt.infer_types(mod))
+    assert [call.op_name for call in nodes(flat, rt.Call)] == ["exp"] + ["abs"] * 60
+    assert rt.print(flat).count("// step") == 60
+    assert not rt.check(flat)
+
+
+def test_a_function_that_skips_optimization_stays_as_it_is():
+    becomes(rt.simplify, "def @main(%x, SkipOptimization=1) { (exp(%x), exp(%x), 1 + 2) }", None)
+
+
+def test_of_two_equal_calls_the_one_with_a_span_stays():
+    merged = rt.eliminate_common_subexpr(rt.parse("fn (%x) { (exp(%x), exp(%x) /* span=layer:1:1 */) }"))
+    (call,) = nodes(merged, rt.Call)
+    assert call.span is not None
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        'def @f(%v: T) { on_device(exp(%v), virtual_device="cuda") } def @main(%x: T) { abs(@f(%x)) }',
+        """def @f(%v: T) { fn () { abs(%v) } }
+        def @main(%x: T, virtual_device="cpu") { @f(on_device(exp(%x), virtual_device="cuda"))() }""",
+    ],
+)
+def test_a_hint_places_the_same_calls_after_inlining(program):
+    def places(mod):
+        planned = rt.plan_devices(mod, rt.CompilationConfig(["llvm", "cuda"], fallback_device_type="cpu"))
+        where = rt.placement(planned)
+        return {c.op_name: where[c] for c in nodes(planned, rt.Call) if c.op_name in ("exp", "abs")}
+
+    mod = rt.parse(program.replace("T", T))
+    assert places(rt.inline(mod)) == places(mod)

@@ -106,6 +106,11 @@ def is_composite(function: Function) -> bool:
     return "Composite" in function.attrs
 
 
+def keeps_its_form(node: Expr | None) -> bool:
+    """Whether nothing is folded or merged within a node. The form of a composite is its meaning."""
+    return isinstance(node, Function) and (is_composite(node) or bool(node.attrs.get("SkipOptimization")))
+
+
 def is_grouping(function: Function) -> bool:
     """Whether a pass made the function to hold some operators: it is fused, composite or external."""
     return is_primitive(function) or is_composite(function) or "Compiler" in function.attrs

@@ -66,13 +66,15 @@ class Guess:
         return self
 
     def annotations_first(self) -> Guess:
-        """An argument stays where an annotation has it, and a hint on a field reaches the tuple's call."""
+        """An argument stays where an annotation has it, and a hint reaches through a field or a let."""
         self.obeyed.update(self._read.moves)
         for call, move in self._read.moves.items():
             self._want(call.operands()[-1], move.source)
         for node in reversed(self._read.order):
             if isinstance(node, TupleGetItem):
                 self._want(node.tuple_value, self.devices.get(node, UNCONSTRAINED))
+            elif isinstance(node, Let):
+                self._want(node.body, self.devices.get(node, UNCONSTRAINED))
             self._hand_down(node)
         return self
 
