@@ -45,7 +45,10 @@ def simplify(node: N) -> N:
 
 
 def _inline(node: N) -> N:
-    def is_not_offloaded(function: Function) -> bool:
-        return not is_external(function) and not is_composite(function)
+    # A module without @main is a library, whose users may call any of its functions.
+    library = set(node.functions.values()) if isinstance(node, Module) and "main" not in node else set()
 
-    return inlined(node, is_not_offloaded)
+    def may_go(function: Function) -> bool:
+        return not (is_external(function) or is_composite(function) or function in library)
+
+    return inlined(node, may_go)

@@ -276,3 +276,12 @@ def test_a_hint_places_the_same_calls_after_inlining(program):
 
     mod = rt.parse(program.replace("T", T))
     assert places(rt.inline(mod)) == places(mod)
+
+
+def test_a_library_keeps_the_functions_that_call_each_other():
+    library = rt.parse(
+        "def @half(%x: float32) { %x / (1f + 1f) }\ndef @quarter(%x: float32) { @half(@half(%x)) }"
+    )
+    simple = rt.simplify(library)
+    assert list(simple.functions) == ["half", "quarter"]
+    assert "divide(%x, 2f)" in str(simple["half"])
