@@ -47,6 +47,8 @@ _NAMES = {
     "report.diff": "assert_structural_equal diff",
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names.split()}
+#: The manual names a few things within these.
+_PACKAGES = ("analysis", "report", "testing", "transform")
 
 if typing.TYPE_CHECKING:
     from relaytext import op as op
@@ -98,6 +100,8 @@ else:
     def __getattr__(name: str) -> object:
         if name == "__all__":  # `from relaytext import *` must not hide the builtin
             return [each for each in __dir__() if each != "print"]
+        if name in _PACKAGES:
+            return import_module(f"relaytext.{name}")
         if name not in _HOMES and (name.startswith("_") or name not in __dir__()):
             raise AttributeError(f"module 'relaytext' has no attribute {name!r}")
         home = import_module(f"relaytext.{_HOMES.get(name, 'ir')}")

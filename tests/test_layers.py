@@ -77,3 +77,8 @@ def test_no_two_classes_have_one_name():
     trees = [ast.parse(path.read_text("utf-8")) for path in (ROOT / "relaytext").glob("**/*.py")]
     names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
     assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
+
+
+def test_a_package_that_the_manual_names_is_there_before_anything_else_has_imported_it():
+    script = "import relaytext as rt; print(rt.transform.DeviceConflictError.__name__)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "DeviceConflictError\n"

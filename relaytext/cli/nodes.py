@@ -15,7 +15,7 @@ from relaytext.ir.spelling import Text
 from relaytext.syntax.grammar.lexer import is_comment, terminal
 from relaytext.wording import clip, listed, near_miss, printable
 
-HELP = "a temp or variable as the file spells it (%%42), a line number, LINE:COLUMN, or a span name"
+HELP = "a temp or variable as the file spells it (%%42), a line number, LINE:COLUMN, a span name, or #N"
 _PLACE = re.compile(r"([0-9]{1,18})(?::([0-9]{1,18}))?")
 #: The last resort, for a node of a JSON file that has no span of its own: its place in the running order.
 _NUMBER = re.compile(r"#([0-9]{1,18})")

@@ -33,7 +33,7 @@ from relaytext.wording import clip, printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = f"A NODE is {HELP.replace('%%', '%')}."
+    parser.epilog = f"A NODE is {HELP.replace('%%', '%')}. It can also be result, or a field such as %42.0."
     parser.add_argument("file", metavar="FILE", help="a program, or - for standard input")
     add_input_options(parser)
     shown = parser.add_mutually_exclusive_group()
