@@ -33,8 +33,8 @@ def variance(call: Site, data: Term, mean: Term) -> Term:
 @expansion("all any")
 def truth(call: Site, data: Term) -> Term:
     def any_of(flags: Term) -> Term:
-        # Runtimes differ on the maximum of no elements, but none takes it to be positive.
-        return flags.astype("int32").reduce("max", *reduction(call)) > 0
+        # Runtimes differ on the maximum of no elements, but not on their sum.
+        return flags.astype("int32").sum(*reduction(call)) > 0
 
     flags = data.astype("bool")
     return ~any_of(~flags) if call.name == "all" else any_of(flags)
