@@ -73,9 +73,10 @@ def where(call: Site, condition: Array, lhs: Array, rhs: Array) -> Any:
 
 
 # erf(x) / x as a ratio of polynomials in x², fitted up to where erf is 1 in float32. The error is 2e-8.
-_ERF_LIMIT = 3.92
 _ERF_ABOVE = (2.05010108e-06, 0.000284881126, 0.00376554472, 0.0527485037, 0.190404778, 1.12837915)
 _ERF_BELOW = (3.80917733e-05, 0.00116251797, 0.0149690732, 0.114108417, 0.502074583, 1.0)
+#: Here the ratio has passed 1, so that a large argument gives exactly 1.
+_ERF_LIMIT = 4.5
 #: So many elements stay in the processor's cache through all the steps.
 _PIECE = 2**15
 
