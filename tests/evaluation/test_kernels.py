@@ -80,6 +80,7 @@ def test_erf_is_as_precise_as_float32_near_zero_and_far_from_it():
     assert numpy.allclose(
         value_of("fn (%x: Tensor[(?), float32]) { erf(negative(%x)) }", x=x), -exact, 6e-7, 0
     )
+    assert value_of("fn (%x: Tensor[(2), float32]) { erf(%x) }", x=[7, -1e9]).tolist() == [1, -1]
 
 
 def test_nan_is_false_as_a_bool_and_stays_nan_in_a_maximum():
