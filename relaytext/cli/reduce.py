@@ -14,8 +14,9 @@ from relaytext.cli import FINE, INTERRUPTED
 from relaytext.cli.inputs import name_of, read_bytes
 from relaytext.errors import RelayValueError
 from relaytext.files.disk import check_writable, descriptor_of, write_file
+from relaytext.files.kinds import is_archive
 from relaytext.files.loading import module_from
-from relaytext.files.programs import as_text, holds_json, is_archive, is_json
+from relaytext.files.programs import as_text, holds_json, is_json
 from relaytext.syntax.json.exchange import save_json
 from relaytext.syntax.print.writer import write
 from relaytext.testing.reducer import reductions

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from collections.abc import Mapping, Sequence
 
 import numpy
@@ -121,7 +120,7 @@ def _show_result(
         if names:
             table.show(names.name_of(call), value, f"{clip(str(call.op_name)):<20} ")
 
-    observer = observe if names or sys.stderr.isatty() else None
+    observer = observe if names or table.progress.is_on else None
     result = program.run(inputs, observer, OPERATOR_CALLS, args.max_calls)
     table.show(RESULT, result, " " * 21 if names else "")
 

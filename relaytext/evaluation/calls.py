@@ -24,9 +24,8 @@ from relaytext.op.arrays import (
     type_of_value,
 )
 from relaytext.op.expand import expansion, normal_form
-from relaytext.op.expand.elementwise import IDENTITIES
-from relaytext.op.expand.terms import Instead, Term, conformed, mapped, steps_to, terms_in
-from relaytext.op.registry import operator_of
+from relaytext.op.expand.elementwise import is_identity
+from relaytext.op.expand.terms import Instead, Term, conformed, leaves_of, mapped, steps_to
 from relaytext.op.site import Site
 from relaytext.op.sizes import Refusal
 from relaytext.op.typer import site_of
@@ -35,8 +34,6 @@ from relaytext.wording import clip
 Run = Callable[..., Any]
 #: The values that a preparation depends on, by their places among the tensors of the arguments.
 _Read = dict[int, bytes]
-
-_IDENTITIES = frozenset(IDENTITIES.split())
 
 
 def kernel_for(call: Call) -> Run:
@@ -48,7 +45,7 @@ def kernel_for(call: Call) -> Run:
     >>> kernel_for(parse_expr("free_var %x; round(%x)"))(numpy.array([0.5, -2.5]))
     array([ 1., -3.])
     """
-    if call.op_name in _IDENTITIES and len(call.args) == 1:
+    if is_identity(call):
         return lambda value: value
     return _Operation(call)
 
@@ -90,8 +87,8 @@ def _outline(value: Any) -> object:
 
 
 def _first_step(call: Call, args: Sequence[Any]) -> Run:
-    site, operator = site_of(call, [type_of_value(arg) for arg in args]), operator_of(call)
-    return partial(_users_kernel, site) if operator and operator.evaluate else PreparedCall(site)
+    site = site_of(call, [type_of_value(arg) for arg in args])
+    return partial(_users_kernel, site) if site.operator.evaluate else PreparedCall(site)
 
 
 class PreparedCall:
@@ -107,7 +104,7 @@ class PreparedCall:
     def __call__(self, *args: Any) -> Any:
         run, read = self._last
         if read:
-            arrays = _arrays_in(args)
+            arrays = leaves_of(args)
             if any(arrays[place].tobytes() != value for place, value in read.items()):
                 run = None
         if run is None:
@@ -126,9 +123,9 @@ class PreparedCall:
             if (expand := expansion.get(name)) is None:
                 raise Refusal("relaytext has no kernel for it; register_op can give it an evaluate function")
             result = expand(site, *leaves)
-        given = terms_in(leaves)
+        given = leaves_of(leaves)
         read = {
-            place: array.tobytes() for place, array in enumerate(_arrays_in(args)) if given[place].was_read
+            place: array.tobytes() for place, array in enumerate(leaves_of(args)) if given[place].was_read
         }
         if isinstance(result, Instead):
             step, kept = PreparedCall(result.site), [leaves.index(arg) for arg in result.args]
@@ -153,7 +150,7 @@ class _Steps:
             if term.site is None:
                 assert term.value is not None
                 fixed[term] = _frozen(term.value)
-            elif all(arg in fixed for arg in terms_in(term.args)):
+            elif all(arg in fixed for arg in leaves_of(term.args)):
                 fixed[term] = _frozen(PreparedCall(term.site)(*mapped(fixed.__getitem__, term.args)))
             else:
                 self._steps.append(
@@ -163,7 +160,7 @@ class _Steps:
         self._result = mapped(places.__getitem__, result)
 
     def __call__(self, *args: Any) -> Any:
-        values: list[Any] = [*_arrays_in(args), *self._constants]
+        values: list[Any] = [*leaves_of(args), *self._constants]
         value_at = values.__getitem__
         for place, step, sources in self._steps:
             values[place] = step(*[values[at] if type(at) is int else mapped(value_at, at) for at in sources])
@@ -174,13 +171,6 @@ def _frozen(array: Array) -> Array:
     view = array.view()
     view.flags.writeable = False
     return view
-
-
-def _arrays_in(values: Sequence[Any]) -> list[Array]:
-    arrays: list[Array] = []
-    for value in values:
-        arrays += _arrays_in(value) if isinstance(value, tuple) else (value,)
-    return arrays
 
 
 def _kernel(site: Site) -> Run | None:

@@ -153,7 +153,7 @@ class InputMaker:
             )
         if isinstance(type_, TupleType):
             return tuple([self._value(numbers, field, need, depth) for field in type_.fields])
-        name = (type_.func if isinstance(type_, TypeCall) else type_) if _is_data(type_) else None
+        name = type_.func if isinstance(type_, TypeCall) else type_
         data = self._data_types.get(name.name_hint) if isinstance(name, GlobalTypeVar) else None
         if data is None or not data.constructors or depth < -_LEVELS_TO_END:
             raise RelayValueError(f"relaytext makes no values of {shown(type_)}")

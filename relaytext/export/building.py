@@ -13,7 +13,7 @@ from relaytext.export.lowerings import lowering
 from relaytext.export.nodes import NodeOutput, OnnxNode, Subgraph
 from relaytext.ir import Expr, TensorType, TupleType, Type
 from relaytext.op.expand import expansion, normal_form
-from relaytext.op.expand.terms import Instead, Term, conformed, constant, mapped, steps_to, terms_in
+from relaytext.op.expand.terms import Instead, Term, conformed, constant, leaves_of, mapped, steps_to
 from relaytext.op.site import Site
 from relaytext.op.sizes import Refusal, numbers
 
@@ -53,7 +53,7 @@ class GraphBuilder:
         raise Refusal(NO_SUCH_OPERATOR)
 
     def _folds(self, site: Site, args: Sequence[Any]) -> bool:
-        given = terms_in(args)
+        given = leaves_of(args)
         if any(term.value is None for term in given) or (made := _elements(site.result)) is None:
             return False
         if made <= _SMALL:

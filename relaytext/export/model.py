@@ -19,7 +19,7 @@ from relaytext.evaluation.scheduling import Globals, schedule
 from relaytext.ir import Expr, Function, Module, TensorType, TupleType, Type, Var, type_of
 from relaytext.ir.short import shown
 from relaytext.op.arrays import Array
-from relaytext.op.expand.terms import Term, constant, mapped
+from relaytext.op.expand.terms import Term, constant, leaves_of, mapped
 from relaytext.wording import clip
 
 if TYPE_CHECKING:
@@ -121,7 +121,7 @@ def _checked_model(node: Module | Expr, params: Mapping[str, Any] | None) -> Mod
 
 def _traced(node: Module | Expr, params: Mapping[str, Any]) -> tuple[Any, dict[Term, str]]:
     """The graph of a typed program, and names for its inputs and weights."""
-    from relaytext.export.tracing import Tracer, leaves_of
+    from relaytext.export.tracing import Tracer
 
     entry, tracer = entry_of(node), Tracer()
     if isinstance(node, Module) and not isinstance(entry, Function):

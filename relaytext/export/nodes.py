@@ -38,7 +38,6 @@ class Subgraph:
     """The nodes of the model's own graph, of a branch or of the body of a loop."""
 
     def __init__(self, parent: Subgraph | None = None) -> None:
-        self.parent = parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.nodes: list[OnnxNode] = []
         self.inputs: list[Term] = []

@@ -22,8 +22,8 @@ from relaytext.evaluation.values import Reference
 from relaytext.export.building import NO_SUCH_OPERATOR, GraphBuilder
 from relaytext.export.nodes import NodeOutput, OnnxNode, Subgraph
 from relaytext.ir import Call, Constant, Expr, If, Op, RefCreate, RefWrite, TensorType, TupleType, Type
-from relaytext.op.expand.elementwise import IDENTITIES
-from relaytext.op.expand.terms import Term, constant, mapped, type_of_terms
+from relaytext.op.expand.elementwise import is_identity
+from relaytext.op.expand.terms import Term, constant, leaves_of, mapped, type_of_terms
 from relaytext.op.registry import operator_of
 from relaytext.op.rules import rule_for
 from relaytext.op.sizes import ANY, Refusal
@@ -36,7 +36,6 @@ MAX_NESTING = 30
 MAX_CALLS, MAX_RECURSIVE_CALLS = 200_000, 2_000
 
 Trace = Generator[Any, Any, Any]
-_IDENTITIES = frozenset(IDENTITIES.split())
 
 
 #: What a refused node gives if its type is not known, so that the calls after it can still be looked at.
@@ -129,7 +128,7 @@ class Tracer:
 
     def _operator(self, call: Call, args: list[Any]) -> Any:
         name, operator = clip(call.op_name or ""), operator_of(call)
-        if name in _IDENTITIES and len(args) == 1:
+        if is_identity(call):
             return args[0]
         if operator is None or not operator.is_built_in or operator.evaluate:
             raise Refusal(f"{name} is not an operator of TVM 0.19, so ONNX has nothing for it")
@@ -232,12 +231,7 @@ class Tracer:
         if code not in self._seen_code:
             self._seen_code.add(code)
             for node, slot in code.slots.items():
-                if (
-                    type(node) is Constant
-                    and node.span
-                    and slot != ITSELF
-                    and code.blank_frame[slot] is not None
-                ):
+                if type(node) is Constant and node.span and code.blank_frame[slot] is not None:
                     self.names[self._read(code.blank_frame[slot])] = node.span.source_name
         return code
 
@@ -385,11 +379,6 @@ def _stand_in(type_: Type | None) -> Any:
     if isinstance(type_, TupleType):
         return tuple(map(_stand_in, type_.fields))
     return Term(type_) if isinstance(type_, TensorType) else UNKNOWN
-
-
-def leaves_of(value: Any) -> list[Any]:
-    """What a tuple holds at any depth, or else the value itself."""
-    return [leaf for field in value for leaf in leaves_of(field)] if type(value) is tuple else [value]
 
 
 def _has_unknown(value: Any) -> bool:

@@ -9,8 +9,15 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from relaytext.errors import RelayValueError
-from relaytext.files.kinds import START_LENGTH, Kind, is_archive, is_weights, kind_by_name, suffix_of
-from relaytext.files.kinds import PathLike as PathLike
+from relaytext.files.kinds import (
+    START_LENGTH,
+    Kind,
+    PathLike,
+    is_archive,
+    is_weights,
+    kind_by_name,
+    suffix_of,
+)
 
 #: The content of a file. It may come in pieces, since to join them would copy every weight again.
 Pieces = Sequence[bytes | memoryview]

@@ -10,9 +10,9 @@ from typing import Any
 
 from relaytext.errors import ParseError, RelayValueError, Source
 from relaytext.files.disk import check_writable, descriptor_of, is_same_file, write_file, write_files
-from relaytext.files.kinds import ONNX_START, PARAMS_MAGIC, PathLike, is_weights, suffix_of
-from relaytext.files.kinds import is_archive as is_archive
+from relaytext.files.kinds import ONNX_START, PARAMS_MAGIC, PathLike, is_archive, is_weights, suffix_of
 from relaytext.ir import Expr, Module, structural_equal, walk
+from relaytext.ir.module import to_module
 from relaytext.syntax.parse.reader import parse
 from relaytext.syntax.print.writer import Printed, StyleName, write
 
@@ -38,7 +38,7 @@ def read_module(text: str, name: str) -> Module:
         raise RelayValueError(
             f"{name}: this JSON holds a {type(node).__name__}, not a program; use load_json"
         )
-    return node if isinstance(node, Module) else Module.from_expr(node)
+    return to_module(node)
 
 
 def as_text(data: bytes, name: str) -> str:

@@ -161,3 +161,7 @@ def _functions(names: Mapping[str, Any], values: Sequence[Any]) -> Mapping[str, 
 def _restored(names: list[str], rows: Rows, roots: list[int], rest: dict[str, Any]) -> Module:
     functions: dict[str, Any] = dict(zip(names, unflatten(rows, roots), strict=True))
     return Module(functions, **rest)
+
+
+def to_module(program: Module | Expr) -> Module:
+    return program if isinstance(program, Module) else Module.from_expr(program)

@@ -10,6 +10,7 @@ from relaytext import ir
 from relaytext.analysis.types import infer_types, inference
 from relaytext.collector import pauses_collector
 from relaytext.ir.graph import roots_of
+from relaytext.ir.module import to_module
 from relaytext.report.memory import Sizes, peak_bytes, sizes_by
 from relaytext.report.tables import figure, percentage, share, table
 from relaytext.report.workload import Workload, total
@@ -74,7 +75,7 @@ def stats(node: ir.Module | ir.Expr) -> Stats:
     (80, 56, 66)
     """
     roots_of(node)  # which refuses anything else
-    mod = node if isinstance(node, ir.Module) else ir.Module.from_expr(node)
+    mod = to_module(node)
     found = inference(mod)
     if found.problems:
         infer_types(mod)  # which raises them

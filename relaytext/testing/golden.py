@@ -13,6 +13,7 @@ import pytest
 from relaytext.errors import RelayTextError, RelayTypeError
 from relaytext.files.programs import as_text, replace_text
 from relaytext.ir import Expr, Module
+from relaytext.ir.module import to_module
 from relaytext.report.diff import diff
 from relaytext.report.diff.tolerance import Tolerance
 from relaytext.syntax.json.exchange import from_tvm
@@ -59,7 +60,7 @@ def _as_module(program: object) -> Module:
         return parse(program)
     if not isinstance(program, (Module, Expr)):
         raise RelayTypeError(f"expected a module, an expression or Relay text, not {type(program).__name__}")
-    return program if isinstance(program, Module) else Module.from_expr(program)
+    return to_module(program)
 
 
 class Golden:

@@ -73,18 +73,18 @@ def inlined(node: N, check: Check) -> N:
         if not calls:
             break
         program = _with_variables_apart(node, graph)
-        inliner = _Inliner(program, graph if program is node else Graph(program), check)
+        current = graph if program is node else Graph(program)
+        inliner = _Inliner(program, current, check)
         if inliner.hidden:
             program = with_lets_opened(program, inliner.hidden)
-            inliner = _Inliner(program, Graph(program), check)
+            current = Graph(program)
+            inliner = _Inliner(program, current, check)
         if not inliner.targets:
             break
         result = inliner.result()
         if any(map(_has_open_sizes, inliner.chosen)) and has_new_mistakes(node, result):
             # Two branches, say, can need a function's ? to have one type.
-            result = _Inliner(
-                program, Graph(program), inliner.chosen.__contains__, keeps_open_sizes=True
-            ).result()
+            result = _Inliner(program, current, inliner.chosen.__contains__, keeps_open_sizes=True).result()
         node = result
         if all(map(graph.callee_of, calls)) and not inliner.hidden:
             break
@@ -369,5 +369,5 @@ def _says_more(param: Var, arg: Expr) -> bool:
 
 
 def _have_one_type(a: Expr, b: Expr) -> bool:
-    ours, theirs = a.checked_type or type_of(a), b.checked_type or type_of(b)
+    ours, theirs = type_of(a), type_of(b)
     return ours is not None and theirs is not None and types_agree(ours, theirs, are_equal)

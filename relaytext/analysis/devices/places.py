@@ -29,6 +29,7 @@ from relaytext.ir import (
 from relaytext.ir.attrs import DEVICE_OPERATORS
 from relaytext.ir.dtypes import layout
 from relaytext.ir.graph import roots_of
+from relaytext.ir.module import to_module
 from relaytext.ir.node import children_of
 from relaytext.ir.order import post_order
 from relaytext.target import UNCONSTRAINED, Target, VirtualDevice
@@ -108,19 +109,15 @@ def placement_of(constraints: Constraints, types: Types) -> Placement:
 def stated_devices(node: Module | Expr, graph: Graph) -> Mapping[Expr, VirtualDevice]:
     """Where values are, as far as a program tells. It is empty for one that names no device."""
     written = _written_devices(graph.order)
-    return _spelled(read_devices(_as_module(node)), written) if written else {}
+    return _spelled(read_devices(to_module(node)), written) if written else {}
 
 
 def planned_devices(node: Module | Expr) -> Mapping[Expr, VirtualDevice]:
     """The devices of a planned program, which a pass must give to a new parameter. Any other has none."""
     if all(root.virtual_device == UNCONSTRAINED for root in roots_of(node) if isinstance(root, Function)):
         return {}
-    constraints = read_devices(_as_module(node))
+    constraints = read_devices(to_module(node))
     return _spelled(constraints, _written_devices(constraints.order)) if constraints.is_planned else {}
-
-
-def _as_module(node: Module | Expr) -> Module:
-    return node if isinstance(node, Module) else Module.from_expr(node)
 
 
 def _written_devices(nodes: Sequence[Expr]) -> list[VirtualDevice]:

@@ -12,6 +12,7 @@ from relaytext.evaluation.kernels import kernel
 from relaytext.evaluation.kernels.indexing import in_range
 from relaytext.op.arrays import Array
 from relaytext.op.expand.image import cubic_weights
+from relaytext.op.read.windows import adaptive_ranges
 from relaytext.op.site import Site
 from relaytext.op.sizes import numbers
 
@@ -145,6 +146,5 @@ def roi_pool(call: Site, data: Array, rois: Array) -> Array:
 
 def _bins(ends: Array, count: int) -> list[slice]:
     start, end = map(int, ends)
-    extent = max(end - start + 1, 1)
-    edges = [(at * extent // count, -(-(at + 1) * extent // count)) for at in range(count)]
-    return [slice(max(start + first, 0), max(start + last, 0)) for first, last in edges]
+    parts = adaptive_ranges(max(end - start + 1, 1), count)
+    return [slice(max(start + part.start, 0), max(start + part.stop, 0)) for part in parts]

@@ -89,10 +89,10 @@ def _unsuppressed(call: Site, rows: Array, most: int, threshold: Array) -> Array
             break
         if is_kept[at] and takes_part[at]:
             count += 1
-            are_rivals = (
-                takes_part & (call.flag("force_suppress") | (classes == classes[at])) & (classes[at] >= 0)
-            )
-            is_kept[at + 1 :] &= ~(are_rivals & (_overlaps(boxes[at], boxes) >= threshold))[at + 1 :]
+            later = slice(at + 1, None)
+            is_alike = call.flag("force_suppress") | (classes[later] == classes[at])
+            are_rivals = takes_part[later] & is_alike & (classes[at] >= 0)
+            is_kept[later] &= ~(are_rivals & (_overlaps(boxes[at], boxes[later]) >= threshold))
     return numpy.flatnonzero(is_kept)
 
 

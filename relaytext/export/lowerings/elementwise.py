@@ -100,17 +100,17 @@ def clip(call: Site, data: Term) -> Term:
 def where(call: Site, condition: Term, lhs: Term, rhs: Term) -> Term:
     if lhs.dtype == "uint64":
         return apply("where", condition, lhs.astype("int64"), rhs.astype("int64"))
-    return node("Where", call.made, _is_not_zero(condition), lhs, rhs)
+    return node("Where", call.made, is_not_zero(condition), lhs, rhs)
 
 
-def _is_not_zero(data: Term) -> Term:
+def is_not_zero(data: Term) -> Term:
     return data if data.dtype == "bool" else apply("not_equal", data, 0)
 
 
 @lowering("logical_and logical_not logical_or logical_xor")
 def logical(call: Site, *args: Term) -> Term:
     result = TensorType(call.made.shape, "bool")
-    return node(call.name.removeprefix("logical_").capitalize(), result, *map(_is_not_zero, args))
+    return node(call.name.removeprefix("logical_").capitalize(), result, *map(is_not_zero, args))
 
 
 @lowering("bitwise_and bitwise_not bitwise_or bitwise_xor")

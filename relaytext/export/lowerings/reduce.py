@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from relaytext.export.lowerings import LONG_INTEGERS, lowering
+from relaytext.export.lowerings.elementwise import is_not_zero
 from relaytext.export.nodes import node, nodes
 from relaytext.ir import TensorType
 from relaytext.op.expand.reduce import is_exclusive, wanted_of_top
@@ -97,5 +98,4 @@ def dyn_topk(call: Site, data: Term, k: Term) -> Any:
 def argwhere(call: Site, data: Term) -> Term:
     if not data.rank:
         raise Refusal("ONNX's NonZero gives a scalar a coordinate")
-    is_set = data if data.dtype == "bool" else apply("not_equal", data, 0)
-    return node("NonZero", TensorType((data.rank, ANY), "int64"), is_set).transpose([1, 0])
+    return node("NonZero", TensorType((data.rank, ANY), "int64"), is_not_zero(data)).transpose([1, 0])

@@ -5,18 +5,25 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from relaytext.ir import Call
 from relaytext.op.expand import expansion
 from relaytext.op.expand.terms import Term, apply, as_term, where
 from relaytext.op.site import Site
 from relaytext.op.sizes import numbers
 
 #: The operators that give their argument back, whatever it is.
-IDENTITIES = """annotation.bitpack_end annotation.bitpack_start annotation.cast_hint annotation.checkpoint
+_IDENTITIES = """annotation.bitpack_end annotation.bitpack_start annotation.cast_hint annotation.checkpoint
     annotation.compiler_begin annotation.compiler_end annotation.stop_fusion annotation.with_funcid copy debug
     device_copy on_device"""
+_IDENTITY_NAMES = frozenset(_IDENTITIES.split())
 
 
-@expansion(IDENTITIES)
+def is_identity(call: Call) -> bool:
+    """Such a call needs no types, so its argument may even be a function or a reference."""
+    return call.op_name in _IDENTITY_NAMES and len(call.args) == 1
+
+
+@expansion(_IDENTITIES)
 def identity(call: Site, data: Any) -> Any:
     return data
 

@@ -218,9 +218,11 @@ def type_of_terms(value: Any) -> Type:
     return value.type if isinstance(value, Term) else TupleType([type_of_terms(field) for field in value])
 
 
-def terms_in(value: Any) -> list[Term]:
-    """The terms of a tuple, at any depth."""
-    return [value] if isinstance(value, Term) else [term for field in value for term in terms_in(field)]
+def leaves_of(value: Any) -> list[Any]:
+    """What a tuple holds at any depth, or else the value itself."""
+    if isinstance(value, (tuple, list)):
+        return [leaf for field in value for leaf in leaves_of(field)]
+    return [value]
 
 
 def where(condition: Term, yes: Any, no: Any) -> Term:
@@ -271,7 +273,7 @@ def conformed(value: Any, result: Type) -> Any:
 
 def steps_to(value: Any) -> list[Term]:
     """All the terms that a value depends on, each after its arguments."""
-    return post_order(terms_in(value), lambda term: terms_in(term.args))
+    return post_order(leaves_of(value), lambda term: leaves_of(term.args))
 
 
 def mapped(change: Callable[[Any], Any], value: Any) -> Any:

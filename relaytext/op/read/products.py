@@ -128,9 +128,6 @@ class Equation(NamedTuple):
     #: The sizes that each label stands for: one, or for the dot any number.
     sizes: dict[str, Shape]
 
-    def __str__(self) -> str:
-        return f"{','.join(self.terms)}->{self.output}".replace(".", "...")
-
 
 _TERM = r"[A-Za-z]*(?:\.\.\.[A-Za-z]*)?"
 

@@ -111,12 +111,11 @@ def difference(wanted: Value, found: Value) -> Difference:
     if misplaced.any():
         at = misplaced.argmax()
         return Difference(math.inf, f"has {theirs[at]:.6g} where {ours[at]:.6g} should be", is_fatal=True)
-    error = relative_error(ours[finite], theirs[finite])
+    ours, theirs = ours[finite], theirs[finite]
+    error = relative_error(ours, theirs)
     if math.isinf(error):
-        return Difference(
-            error, f"has {theirs[finite][abs(theirs[finite]).argmax()]:.6g} where all should be 0"
-        )
-    if (unmasked := _error_beside_mask(ours[finite], theirs[finite])) > error:
+        return Difference(error, f"has {theirs[abs(theirs).argmax()]:.6g} where all should be 0")
+    if (unmasked := _error_beside_mask(ours, theirs)) > error:
         return Difference(unmasked, f"is off by {percent(unmasked)} of its largest value that is not masked")
     return Difference(error, f"is off by {percent(error)} of its largest value" if error else "is equal")
 

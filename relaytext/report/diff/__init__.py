@@ -12,6 +12,7 @@ from relaytext.collector import pauses_collector
 from relaytext.errors import RelayValueError
 from relaytext.ir.graph import roots_of
 from relaytext.ir.labels import Labeller
+from relaytext.ir.module import to_module
 from relaytext.report.diff import signatures
 from relaytext.report.diff.align import align
 from relaytext.report.diff.changes import Change, Diff, Place
@@ -141,8 +142,7 @@ class _Sides:
         elif isinstance(a, (ir.Module, ir.Expr)) and isinstance(b, (ir.Module, ir.Expr)):
             kinds = ("a module" if isinstance(side, ir.Module) else "an expression" for side in (a, b))
             yield Finding("replaced", " -> ".join(kinds), Place())
-            a, b = (side if isinstance(side, ir.Module) else ir.Module.from_expr(side) for side in (a, b))
-            yield from self._module_findings(a, b)
+            yield from self._module_findings(to_module(a), to_module(b))
         else:
             a, b = (repr(side) if isinstance(side, ir.Module) else side for side in (a, b))
             yield Finding("changed", values(a, b, Plain()), Place())

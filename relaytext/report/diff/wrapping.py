@@ -13,6 +13,7 @@ from relaytext import ir
 from relaytext.analysis.devices.places import placement_of, read_devices, types_in
 from relaytext.analysis.effects import Effects, operands_in_order
 from relaytext.ir.agreement import either_is_open, types_agree
+from relaytext.ir.module import to_module
 from relaytext.ir.order import post_order
 from relaytext.ir.short import shown
 from relaytext.report.diff import sketch
@@ -33,8 +34,7 @@ class Analyses:
 
     @cached_property
     def _module(self) -> ir.Module:
-        program = self._program
-        return program if isinstance(program, ir.Module) else ir.Module.from_expr(program)
+        return to_module(self._program)
 
     @cached_property
     def type_of(self) -> Callable[[ir.Expr], ir.Type | None]:

@@ -45,4 +45,4 @@ class OneExpression:
         return callee if isinstance(callee, Function) else None
 
     def type_of(self, node: Expr) -> Type | None:
-        return type_of(node) or inferred_type(node)
+        return inferred_type(node)
